@@ -1,0 +1,137 @@
+"""Lay out the public data sets as the bundled recipes and the benchmarks expect them.
+
+    python benchmarks/prepare_data.py CLONES data
+
+CLONES holds a clone of each repository in docs/training.md, under the repository's own name.
+"""
+
+import argparse
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from countlens.data import read_dataset
+from countlens.data.splits import hold_out, photo_groups
+from countlens.media import is_picture, list_files, picture_size
+from countlens.scenes import draw_crowd
+
+SCENES = "spatial-pyramid-matching-scene-recognition/data"
+FOLIAGE = "CPP_Strawberry_RGB_MS_2025/RGB_Models_Working/Strawberry.v6i.coco/train"
+TEXTURES = ("banded", "blotchy", "braided", "bubbly", "bumpy", "chequered", "cobwebbed")
+# Folder -> how many pictures. The two lists share no kind of scene.
+EMPTY_TRAINING = {
+    **{f"{SCENES}/train/{kind}": 60 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
+    f"{SCENES}/train/Suburb": 60,
+    **{f"DeepTexture/images/{kind}": 40 for kind in TEXTURES},
+    FOLIAGE: 80,
+    "yolo_object_detection/chess-pieces-2/train/images": 20,
+    "TXL-PBC_Dataset/TXL_PBC/images/train": 20,
+}
+EMPTY_TEST = {
+    **{f"{SCENES}/test/{kind}": 40 for kind in ("LivingRoom", "Mountain", "TallBuilding")},
+    "DeepTexture/images/crystalline": 40,
+}
+# Looser than the product's test for copies, to also catch retouched and slightly cropped ones.
+SAME_PHOTO = 0.9
+FIRST_SCENE_SEED = 1000  # smaller seeds are left to the demo and the tests
+
+
+def copy(file: Path, to: Path) -> None:
+    to.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, to)
+
+
+def write_points(folder: Path, rows: list[tuple[object, ...]]) -> None:
+    with (folder / "points.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("image", "x", "y", "width", "height"), *rows])
+
+
+def hard_hats(source: Path, out: Path) -> None:
+    """The set has no splits: keep a fifth for testing, by source photo."""
+    images = [sample.image for sample in read_dataset(source).samples]
+    groups = photo_groups(images, SAME_PHOTO)
+    test = hold_out(images, groups, 0.2)
+    for image, group in zip(images, groups, strict=True):
+        folder = out / ("test" if group in test else "train")
+        copy(image, folder / image.name)
+        copy(source / "annotations" / f"{image.stem}.xml", folder / f"{image.stem}.xml")
+
+
+def masks(source: Path, out: Path) -> None:
+    """The set's own splits, without training copies of its other photos, and with class names."""
+    samples = read_dataset(source).samples
+    groups = photo_groups([sample.image for sample in samples], SAME_PHOTO)
+    kept_out = {g for sample, g in zip(samples, groups, strict=True) if sample.split != "train"}
+    for sample, group in zip(samples, groups, strict=True):
+        if sample.split != "train" or group not in kept_out:
+            for file in (sample.image, sample.image.with_suffix(".txt")):
+                copy(file, out / str(sample.split) / file.name)
+    (out / "classes.txt").write_text("no_mask\nmask\n")
+
+
+def close_ups(source: Path, out: Path) -> None:
+    """Training photos of the mask set with large faces only.
+
+    That set labels visible faces, so in its crowds many heads have no label.
+    """
+    rows: list[tuple[object, ...]] = []
+    for sample in read_dataset(source).samples:
+        faces = sample.all_objects
+        large = faces.sizes_wh[:, 1] > 0.15 * picture_size(sample.image)[1]
+        if sample.split == "train" and len(faces) and large.all():
+            copy(sample.image, out / sample.image.name)
+            boxes = np.hstack([faces.points_xy, faces.sizes_wh]).round(1)
+            rows += [(sample.image.name, *box) for box in boxes.tolist()]
+    write_points(out, rows)
+
+
+def empty_scenes(clones: Path, out: Path) -> None:
+    for split, folders in (("train", EMPTY_TRAINING), ("test", EMPTY_TEST)):
+        for number, (folder, wanted) in enumerate(folders.items()):
+            pictures = list(filter(is_picture, list_files(clones / folder)))
+            for picture in pictures[:: len(pictures) // wanted][:wanted]:
+                copy(picture, out / split / f"{number}-{picture.name}")
+    random = np.random.default_rng(0)
+    for number in range(40):  # flat colours, gradients and noise
+        side = (1, 1, 2, 32, 128, 384)[number % 6]
+        colour = (0, 255, 128)[number // 6] if number in (0, 6, 12) else random.uniform(0, 255, 3)
+        noise = random.normal(0, random.uniform(2, 60), (side, side, 3)) * (side > 1)
+        pixels = np.clip(colour + noise, 0, 255).astype(np.uint8)
+        Image.fromarray(pixels).resize((384, 384)).save(out / "train" / f"drawn-{number}.png")
+    pictures = filter(is_picture, list_files(out))
+    write_points(out, [(picture.relative_to(out).as_posix(),) for picture in pictures])
+
+
+def drawn_crowds(out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    rows: list[tuple[object, ...]] = []
+    for seed in range(FIRST_SCENE_SEED, FIRST_SCENE_SEED + 80):
+        random = np.random.default_rng(seed)
+        head = random.uniform(10, 26)
+        scene = draw_crowd(int(random.uniform(0.1, 1) * 50_000 / head**2), (640, 480), seed, head)
+        scene.picture.save(out / f"{seed}.jpg", quality=int(random.integers(75, 98)))
+        heads = np.column_stack([scene.points_xy, scene.head_sizes, scene.head_sizes]).round(1)
+        rows += [(f"{seed}.jpg", *head) for head in heads.tolist()]
+    write_points(out, rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("clones", type=Path)
+    parser.add_argument("out", type=Path)
+    arguments = parser.parse_args()
+    clones, out = arguments.clones, arguments.out
+    for part in ("part_A", "part_B"):
+        shutil.copytree(clones / "shanghaitech" / part, out / part, dirs_exist_ok=True)
+    hard_hats(clones / "helmet-detection-tensorflow", out / "hardhat")
+    masks(clones / "face-mask-detector" / "dataset", out / "mask")
+    close_ups(out / "mask", out / "close-ups")
+    empty_scenes(clones, out / "empty")
+    drawn_crowds(out / "drawn")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The only inference path: every command, evaluation and training included, counts through it."""

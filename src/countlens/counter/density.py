@@ -1,0 +1,120 @@
+"""Counting by density map."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from countlens import phrases, tiling
+from countlens.backends import DensityBackend, DensityMaps
+from countlens.config import ModelInfo, Settings
+from countlens.counter.base import Counter, Prompt, prompt_text
+from countlens.errors import ModelError, PictureError, PromptError, UsageError
+from countlens.media import resized
+from countlens.placement import place_points
+
+_STRIDE = 8
+_SIZE_MULTIPLE = 16
+_TILE_SIDE = 1536
+_TILE_MARGIN = 192  # beyond what a cell can see, so that tiles join without a seam
+_MOST_PIXELS = 400e6
+_MOST_UNTILED_PIXELS = 64e6
+_MOST_OBJECTS = 10e6
+
+# The working scale is changed when the median head, in pixels, lies outside this range.
+_HEAD_SIZES = (5.0, 32.0)
+_WANTED_HEAD_SIZES = (8.0, 24.0)
+_MOST_RESCALINGS = 3
+_LARGEST_SCALE = 2.0
+_SMALLEST_SIDE = 128
+
+
+class DensityCounter(Counter):
+    def __init__(self, name: str, info: ModelInfo, backend: DensityBackend) -> None:
+        super().__init__(name, info)
+        self.backend = backend
+
+    def _check(
+        self, prompts: Sequence[Prompt], exclude: Sequence[str], settings: Settings
+    ) -> Settings:
+        counts_people = any(phrases.means_crowd(known.text) for known in self.info.vocabulary)
+        for text in map(prompt_text, prompts):
+            if text is not None and not (phrases.means_crowd(text) and counts_people):
+                raise PromptError(
+                    f"'{self.name}' is a density model and cannot follow the phrase "
+                    f"'{text[:80]}'; leave out the prompt, or the model"
+                )
+        if exclude:
+            raise UsageError(f"'{self.name}' counts by density, so it has no objects to exclude")
+        return settings.replace(threshold=self.info.settings.threshold)  # it has no use for one
+
+    def _count(
+        self,
+        picture: Image.Image,
+        prompts: Sequence[Prompt],
+        exclude: Sequence[str],
+        settings: Settings,
+    ) -> list[tuple[str, dict[str, Any]]]:
+        scale = tiling.working_scale(picture.size, settings)
+        maps = self._run(picture, scale, settings)
+        if settings.resize == "heads" and settings.scale is None:
+            scale, maps = self._follow_heads(picture, scale, maps, settings)
+        total = round(float(maps.density.sum(dtype=np.float64)), 2)
+        if not 0 <= total < _MOST_OBJECTS:
+            raise ModelError(f"'{self.name}' gave the count {total}; its weights are damaged")
+        points = place_points(maps.density, round(total), picture.size)
+        fields = {"count": total, "points": points, "density": maps.density, "scale": scale}
+        return [("", fields)] * len(prompts)
+
+    def _follow_heads(
+        self, picture: Image.Image, scale: float, maps: DensityMaps, settings: Settings
+    ) -> tuple[float, DensityMaps]:
+        """Count again, nearer or farther, until the heads have a size that the network knows."""
+        smallest = min(scale, _SMALLEST_SIDE / math.sqrt(math.prod(picture.size)))
+        for _ in range(_MOST_RESCALINGS):
+            head = median_head_size(maps)
+            if head is None or _HEAD_SIZES[0] <= head <= _HEAD_SIZES[1]:
+                break
+            wanted = float(np.clip(head, *_WANTED_HEAD_SIZES))
+            better = float(np.clip(scale * wanted / head, smallest, _LARGEST_SCALE))
+            if math.isclose(better, scale, rel_tol=0.1):
+                break
+            scale, maps = better, self._run(picture, better, settings)
+        return scale, maps
+
+    def _run(self, picture: Image.Image, scale: float, settings: Settings) -> DensityMaps:
+        width, height = size = tiling.working_size(picture.size, scale, _SIZE_MULTIPLE)
+        tiled = settings.tile == "auto"
+        if width * height > (_MOST_PIXELS if tiled else _MOST_UNTILED_PIXELS):
+            raise PictureError(f"{width} x {height} is too large to count; give a smaller scale")
+        if not tiled or width * height <= _TILE_SIDE**2:
+            return self.backend.run(resized(picture, size))
+        to_picture = np.tile(np.divide(picture.size, size), 2)
+        joined: list[np.ndarray] = []
+        for seen, owned in tiling.tiles(size, _TILE_SIDE, _TILE_MARGIN, _SIZE_MULTIPLE):
+            box = np.minimum(seen * to_picture, np.tile(picture.size, 2))
+            seen_size = (seen.right - seen.left, seen.bottom - seen.top)
+            parts = self.backend.run(resized(picture, seen_size, tuple(box)))
+            found = [part for part in parts if part is not None]
+            joined = joined or [np.empty((height // _STRIDE, width // _STRIDE), "f4") for _ in found]
+            for whole, part in zip(joined, found, strict=True):
+                whole[_cells(owned)] = part[_cells(owned, seen.left, seen.top)]
+        return DensityMaps(*joined)
+
+
+def _cells(window: tiling.Window, left: int = 0, top: int = 0) -> tuple[slice, slice]:
+    """The cells of a window, in a map whose corner lies at (left, top)."""
+    return (
+        slice((window.top - top) // _STRIDE, (window.bottom - top) // _STRIDE),
+        slice((window.left - left) // _STRIDE, (window.right - left) // _STRIDE),
+    )
+
+
+def median_head_size(maps: DensityMaps) -> float | None:
+    """In working pixels, over the heads that were seen; None if there are none."""
+    if maps.log_head_size is None or not maps.density.sum() >= 0.5:
+        return None
+    median = np.quantile(maps.log_head_size, 0.5, weights=maps.density, method="inverted_cdf")
+    return math.exp(median)

@@ -1,0 +1,85 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from countlens.config import Phrase
+from countlens.result import Floats
+
+UNNAMED = ""
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "train_data"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing", "test_data"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The labelled objects of one kind in one picture, in its pixels."""
+
+    points_xy: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (N, 2)
+    sizes_wh: Floats = field(default_factory=lambda: np.empty((0, 2)))  # (N, 2); NaN: no box
+
+    @classmethod
+    def from_points(cls, points_xy: Any) -> Self:
+        points = np.asarray(points_xy, np.float64).reshape(-1, 2)
+        return cls(points, np.full_like(points, np.nan))
+
+    @classmethod
+    def from_boxes(cls, centres_and_sizes: Any) -> Self:
+        boxes = np.asarray(centres_and_sizes, np.float64).reshape(-1, 4)
+        return cls(boxes[:, :2], boxes[:, 2:])
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        parts = [cls(), *parts]
+        return cls(
+            np.concatenate([part.points_xy for part in parts]),
+            np.concatenate([part.sizes_wh for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.points_xy)
+
+
+@dataclass(frozen=True)
+class Sample:
+    image: Path
+    # Only labels that are complete for this picture: one that is absent is unknown, not zero.
+    objects: dict[str, Objects]
+    split: str | None = None
+    # Such as a density level; evaluation reports each value of a tag on its own.
+    tags: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def all_objects(self) -> Objects:
+        return Objects.joined(list(self.objects.values()))
+
+    @property
+    def holds_nothing(self) -> bool:
+        """Labelled as empty without naming of what, so it is empty for every phrase."""
+        return list(self.objects) == [UNNAMED] and not self.objects[UNNAMED]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    kind: str
+    samples: list[Sample]
+    # What was passed over or looks wrong, each naming its file.
+    problems: list[str] = field(default_factory=list)
+    # Class and attribute of each label, for sets that annotate them.
+    phrases: dict[str, Phrase] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({label for sample in self.samples for label in sample.objects} - {UNNAMED})
+
+
+def split_of(path: Path, root: Path) -> str | None:
+    """The split that the folders between `root` and a file name, if any."""
+    folders = path.relative_to(root).parts[:-1]
+    return next((SPLIT_NAMES[f.lower()] for f in folders if f.lower() in SPLIT_NAMES), None)

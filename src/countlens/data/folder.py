@@ -1,0 +1,84 @@
+"""A data folder, listed once, and the look-ups that all readers share."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+from xml.etree.ElementTree import ParseError
+
+from countlens.data.dataset import Sample
+from countlens.errors import DataError, one_line
+from countlens.media import is_picture, list_files
+
+
+class DataFolder:
+    """`path` is a folder, or one annotation file, whose pictures then lie near it."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise DataError(f"{path}: no such file or folder; check the path")
+        self.named_file = path if path.is_file() else None
+        self.root = path.parent if self.named_file else path
+        self.files = list_files(self.root)
+        self.pictures = [file for file in self.files if is_picture(file)]
+        self.problems: list[str] = []
+        self._by_stem = defaultdict(list)
+        for picture in self.pictures:
+            self._by_stem[_folded(picture.stem)].append(picture)
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    def annotations(self, *suffixes: str) -> list[Path]:
+        """Candidate annotation files: only the named one, if the user named one."""
+        return [file for file in self.with_suffix(*suffixes) if self.named_file in (None, file)]
+
+    def picture_for(self, name: str, annotation: Path) -> Path | None:
+        """The picture that an annotation means by `name`; a missing one is noted as a problem.
+
+        Labels often hold another machine's path. Among pictures of that name the one wins that
+        ends most like the path, and then the one that lies nearest to the annotation.
+        """
+        written = PureWindowsPath(name.strip())
+        stem = written.stem if is_picture(Path(written.name)) else written.name
+        wanted = [_folded(part) for part in reversed(written.parts)]
+        near = {_folded(part) for part in annotation.parent.parts}
+
+        def likeness(picture: Path) -> tuple[int, ...]:
+            parts = [_folded(part) for part in picture.parts]
+            same_end = sum(a == b for a, b in zip(wanted, reversed(parts), strict=False))
+            exact_name = picture.name == written.name
+            return same_end, len(near.intersection(parts[:-1])), exact_name, -len(parts)
+
+        ranked = sorted(self._by_stem.get(_folded(stem), []), key=likeness, reverse=True)
+        if not ranked:
+            self.problems.append(f"{annotation}: its picture '{name}' is missing")
+            return None
+        if len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1]):
+            raise DataError(
+                f"{annotation}: '{name}' could be {ranked[0]} or {ranked[1]}; rename one of them"
+            )
+        return ranked[0]
+
+    def note_unlabelled(self, samples: list[Sample]) -> None:
+        labelled = {sample.image for sample in samples}
+        self.problems += [f"{p}: has no labels" for p in self.pictures if p not in labelled]
+
+
+@contextmanager
+def reading(where: object, expected: str) -> Iterator[None]:
+    """Turn any failure to parse into an error that names the file."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ParseError) as error:
+        raise DataError(f"{where}: cannot be read as {expected} ({one_line(error)})") from None
+
+
+def read_text(path: Path) -> str:
+    with reading(path, "UTF-8 text"):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

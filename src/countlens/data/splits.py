@@ -1,0 +1,99 @@
+"""Training, validation and test parts that share no photo."""
+
+import hashlib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from countlens.data.dataset import SPLIT_NAMES, Dataset, Sample
+from countlens.errors import DataError, UsageError
+from countlens.media import thumbnail
+
+VALIDATION_SHARE = 0.1
+_THUMBNAIL_SIDE = 32
+_COPY_CORRELATION = 0.97
+_ROWS_AT_ONCE = 1024
+
+
+def photo_groups(images: list[Path], correlation: float = _COPY_CORRELATION) -> list[int]:
+    """A number for each picture, shared by copies: resaved, resized, mirrored or augmented."""
+    thumbnails = np.stack([thumbnail(image, _THUMBNAIL_SIDE) for image in images]).astype("f4")
+    thumbnails -= thumbnails.mean((1, 2), keepdims=True)
+    thumbnails /= np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-6
+    plain, mirrored = (t.reshape(len(images), -1) for t in (thumbnails, thumbnails[..., ::-1]))
+    # Roboflow names its augmented copies `source.rf.hash`.
+    first: dict[object, int] = {}
+    sources = [i.name.partition(".rf.")[0] if ".rf." in i.name else i for i in images]
+    named = [(index, first.setdefault(source, index)) for index, source in enumerate(sources)]
+    alike = list(named)
+    for start in range(0, len(images), _ROWS_AT_ONCE):
+        block = plain[start : start + _ROWS_AT_ONCE]
+        rows, columns = np.nonzero(np.maximum(block @ plain.T, block @ mirrored.T) > correlation)
+        alike += zip((rows + start).tolist(), columns.tolist(), strict=True)
+    groups = _connected(alike, len(images))
+    # A fixed camera on small objects makes most pictures look alike; they are not copies.
+    one_view = max(Counter(groups).values()) > max(4, len(images) / 2)
+    return _connected(named, len(images)) if one_view else groups
+
+
+def _connected(pairs: list[tuple[int, int]], count: int) -> list[int]:
+    graph = coo_array((np.ones(len(pairs)), tuple(np.transpose(pairs))), shape=(count, count))
+    return connected_components(graph, directed=False)[1].tolist()
+
+
+def hold_out(images: list[Path], groups: list[int], share: float) -> set[int]:
+    """Whole groups that make up about `share` of the pictures, fixed by the file names alone."""
+    order = sorted(
+        zip(images, groups, strict=True),
+        key=lambda pair: hashlib.sha256(pair[0].name.encode(errors="replace")).digest(),
+    )
+    sizes, chosen, taken = Counter(groups), set[int](), 0
+    for _, group in order:
+        if taken < share * len(images) and group not in chosen and len(chosen) < len(sizes) - 1:
+            chosen.add(group)
+            taken += sizes[group]
+    return chosen
+
+
+def with_validation(dataset: Dataset) -> Dataset:
+    """Give every picture a split: cut validation if there is none, and drop leaking copies."""
+    samples = dataset.samples
+    groups = photo_groups([sample.image for sample in samples])
+    pairs = list(zip(samples, groups, strict=True))
+    kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test")}
+    training = [(s, group) for s, group in pairs if s.split in (None, "train")]
+    copies = [
+        f"{s.image}: left out of training, as a copy of {kept_out[group]}"
+        for s, group in training
+        if group in kept_out
+    ]
+    training = [(s, group) for s, group in training if group not in kept_out]
+    cut = set()
+    if not any(sample.split == "val" for sample in samples):
+        images, numbers = [s.image for s, _ in training], [group for _, group in training]
+        cut = hold_out(images, numbers, VALIDATION_SHARE)
+    assigned = [replace(s, split="val" if group in cut else "train") for s, group in training]
+    assigned += [sample for sample in samples if sample.split in ("val", "test")]
+    return replace(dataset, samples=assigned, problems=dataset.problems + copies)
+
+
+def select(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
+    """A split's name and pictures. By default: test, else the set's own validation, else all."""
+    declared = {sample.split for sample in dataset.samples}
+    if split is None:
+        split = next((name for name in ("test", "val") if name in declared), "all")
+    if split.lower() == "all":
+        return "all", dataset.samples
+    if split.lower() not in SPLIT_NAMES:
+        raise UsageError(f"unknown split '{split}': use train, val, test or all")
+    split = SPLIT_NAMES[split.lower()]
+    if split == "train" or (split == "val" and split not in declared):
+        dataset = with_validation(dataset)
+    samples = [sample for sample in dataset.samples if sample.split == split]
+    if not samples:
+        raise DataError(f"this {dataset.kind} set has no '{split}' pictures; try --split all")
+    return split, samples

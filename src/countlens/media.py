@@ -1,0 +1,164 @@
+"""Pictures in: whatever a user has becomes an upright 8-bit RGB image, here and nowhere else."""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pi_heif import register_heif_opener
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from countlens.errors import PictureError, one_line
+from countlens.result import Pixels
+
+register_heif_opener()
+
+Source = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+Size = tuple[int, int]
+Box = tuple[float, float, float, float]
+
+# Only plain raster formats: Pillow hands some others, such as EPS, to an interpreter.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP", "GIF")
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
+)
+
+
+def source_name(source: Source) -> str | None:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def load_picture(source: Source) -> Image.Image:
+    """Decode a path, bytes, a PIL image or an (H, W, 3) RGB array, as a viewer would show it."""
+    with _decoding(source_name(source) or "the picture"):
+        if isinstance(source, np.ndarray):
+            return _to_rgb(_from_array(source))
+        if isinstance(source, Image.Image):
+            return _to_rgb(ImageOps.exif_transpose(source))
+        with _open(source) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+
+
+def picture_size(path: Path) -> Size:
+    """Width and height after EXIF rotation, from the header alone."""
+    with _decoding(str(path)), _open(path) as image:
+        # The base method, because a PNG's own decodes all pixels in search of a late EXIF block.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        # Pillow reports a TIFF's size as rotated already.
+        turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+        return (image.height, image.width) if turned else image.size
+
+
+def thumbnail(path: Path, side: int) -> Pixels:
+    """A (side, side) grey version, decoded at reduced size where the format allows."""
+    with _decoding(str(path)), _open(path) as image:
+        image.draft("RGB", (4 * side, 4 * side))
+        small = load_picture(image).resize((side, side), Image.Resampling.BOX)
+        return np.asarray(small.convert("L"))
+
+
+def resized(picture: Image.Image, size_wh: Size, box: Box | None = None) -> Pixels:
+    """(H, W, 3) pixels of the picture, or of a box in it, at a new size."""
+    return np.array(picture.resize(size_wh, Image.Resampling.BILINEAR, box, reducing_gap=3.0))
+
+
+def list_files(folder: Path, skip_marker: str | None = None) -> list[Path]:
+    """The files below a folder in natural order, without hidden ones.
+
+    Subfolders that hold a file named `skip_marker` are left out.
+    """
+    found: list[Path] = []
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith((".", "__MACOSX"))
+            and not (skip_marker and Path(parent, name, skip_marker).exists())
+        ]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found, key=_natural_order)
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def _natural_order(path: Path) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(path).lower()), str(path)
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise PictureError(f"{name}: no such file; check the path") from None
+    except UnidentifiedImageError:
+        raise PictureError(
+            f"{name}: not a picture, or its header is damaged; "
+            "give a JPEG, PNG, WebP, TIFF, HEIC, BMP or GIF file"
+        ) from None
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        raise PictureError(f"{name}: more than {limit} megapixels; cut it into parts") from None
+    except (IsADirectoryError, PermissionError) as error:
+        raise PictureError(f"{name}: cannot be opened ({one_line(error)})") from None
+    except EOFError:
+        raise PictureError(f"{name}: the file is empty; copy or save it again") from None
+    except (OSError, SyntaxError, ValueError, RuntimeError) as error:
+        raise PictureError(
+            f"{name}: damaged or cut short ({one_line(error)}); copy or save it again"
+        ) from None
+
+
+def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
+    if not isinstance(source, str | os.PathLike | bytes):
+        raise PictureError(
+            f"a {type(source).__name__} is not a picture; "
+            "give a path, bytes, a PIL image or an RGB array"
+        )
+    if not (source if isinstance(source, bytes) else Path(source).stat().st_size):
+        raise EOFError
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
+        return Image.open(file, formats=_FORMATS)
+
+
+def _from_array(array: NDArray[Any]) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))) or not array.size:
+        raise PictureError(f"an array of shape {array.shape} is not a picture; give (H, W, 3) RGB")
+    return Image.fromarray(_to_bytes(array))
+
+
+def _to_bytes(values: NDArray[Any]) -> Pixels:
+    """Scale to 8 bits by the smallest usual range that holds the values: 1, 255 or 65,535."""
+    if values.dtype == np.uint8:
+        return values
+    top = values.max()
+    if not (values.min() >= 0 and top <= 65535):
+        raise PictureError("pixel values must lie between 0 and 1, 255 or 65,535")
+    if top > 255 or (values.dtype.kind == "u" and values.dtype.itemsize == 2):
+        full = 65535
+    else:
+        full = 1 if values.dtype.kind in "fb" and top <= 1 else 255
+    return np.rint(values.astype(np.float32) * (255 / full)).astype(np.uint8)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if not image.width or not image.height:
+        raise PictureError("the picture has no pixels")
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_to_bytes(np.asarray(image)))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

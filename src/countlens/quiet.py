@@ -1,0 +1,17 @@
+"""Keeps other libraries from printing on our behalf, and restores their settings afterwards."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def quiet_loggers(level: int, *names: str) -> Iterator[None]:
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    try:
+        for logger in levels:
+            logger.setLevel(level)
+        yield
+    finally:
+        for logger, before in levels.items():
+            logger.setLevel(before)

@@ -1,0 +1,112 @@
+"""Augmented crops and their targets, for density models."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from countlens import tiling
+from countlens.config import Settings
+from countlens.data import Sample
+from countlens.media import load_picture, resized
+from countlens.models.iiao import targets
+from countlens.result import Floats, Pixels
+from countlens.training.recipe import DensityTraining
+
+_MEMORY_FOR_PICTURES = 2 * 2**30
+# In a dense crowd heads nearly touch, so their spacing gives their size. Wider spacing, in
+# pixels of the original, says only that they are no larger.
+_SIZE_PER_SPACING = 0.8
+_DENSE_SPACING = 16
+_LARGEST_GUESSED_SIZE = 40
+_TRUST_IN_BOUND = 0.15
+_SIGMA_PER_BOX = 0.12
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    picture: Image.Image
+    points_xy: Floats
+    spacing: Floats
+    box_sizes: Floats  # NaN without a box
+
+
+class Cropper:
+    def __init__(self, training: DensityTraining, settings: Settings) -> None:
+        self._training, self._settings = training, settings
+        self._kept: dict[Path, _Prepared] = {}
+        self._room = _MEMORY_FOR_PICTURES
+
+    def __call__(
+        self, sample: Sample, zooms: tuple[float, float], random: np.random.Generator
+    ) -> tuple[Pixels, Floats]:
+        """Pixels (crop, crop, 3), and the three maps of DensityTargets (3, crop / 8, crop / 8)."""
+        prepared, crop = self._prepare(sample), self._training.crop
+        size = tiling.working_size(prepared.picture.size, np.exp(random.uniform(*np.log(zooms))))
+        factors = np.divide(size, prepared.picture.size)
+        width, height = (min(crop, side) for side in size)
+        left, top = (int(random.integers(max(0, side - crop) + 1)) for side in size)
+        box = np.array([left, top, left + width, top + height]) / np.tile(factors, 2)
+        box = np.minimum(box, np.tile(prepared.picture.size, 2))
+        pixels = self._augment(resized(prepared.picture, (width, height), tuple(box)), random)
+        maps = self._targets(prepared, factors, size, (left, top, width, height))
+        pixels = np.pad(pixels, ((0, crop - height), (0, crop - width), (0, 0)))
+        maps = np.pad(maps, [(0, 0), *((0, crop // targets.STRIDE - n) for n in maps.shape[1:])])
+        return (pixels[:, ::-1], maps[..., ::-1]) if random.random() < 0.5 else (pixels, maps)
+
+    def _prepare(self, sample: Sample) -> _Prepared:
+        if sample.image in self._kept:
+            return self._kept[sample.image]
+        picture, objects = load_picture(sample.image), sample.all_objects
+        size = tiling.working_size(picture.size, tiling.working_scale(picture.size, self._settings))
+        factors = np.divide(size, picture.size)
+        points_xy = objects.points_xy * factors
+        prepared = _Prepared(
+            Image.fromarray(resized(picture, size)),
+            points_xy,
+            targets.neighbour_distances(points_xy),
+            np.sqrt((objects.sizes_wh * factors).prod(1)),
+        )
+        # Filled once and never emptied: epochs visit all pictures, so evicting would gain nothing.
+        if (needed := 4 * size[0] * size[1]) <= self._room:
+            self._kept[sample.image] = prepared
+            self._room -= needed
+        return prepared
+
+    def _targets(
+        self,
+        prepared: _Prepared,
+        factors: Floats,
+        size_wh: tuple[int, int],
+        window: tuple[int, int, int, int],
+    ) -> Floats:
+        zoom, boxed = factors.mean(), np.isfinite(prepared.box_sizes)
+        guessed = np.minimum(_SIZE_PER_SPACING * prepared.spacing, _LARGEST_GUESSED_SIZE)
+        sizes = zoom * np.where(boxed, prepared.box_sizes, guessed).clip(1)
+        trust = np.where(boxed | (prepared.spacing < _DENSE_SPACING), 1, _TRUST_IN_BOUND)
+        sigmas, radii = targets.kernel_sizes(zoom * prepared.spacing, self._training.kernel)
+        # A large box has no one true centre pixel.
+        wider = boxed & (_SIGMA_PER_BOX * sizes > sigmas)
+        sigmas = np.where(wider, _SIGMA_PER_BOX * sizes, sigmas)
+        radii = np.where(wider, np.ceil(2.5 * sigmas), radii)
+        masses = np.stack([np.ones(len(sizes)), np.log(sizes), trust])
+        maps = targets.density_maps(
+            prepared.points_xy * factors, sigmas, radii, size_wh, window, masses
+        )
+        maps[1:] /= maps[0].clip(1e-12)
+        return maps
+
+    def _augment(self, pixels: Pixels, random: np.random.Generator) -> Pixels:
+        image = Image.fromarray(pixels)
+        if random.random() < self._training.blur:
+            small = tiling.working_size(image.size, random.uniform(0.4, 0.8))
+            image = image.resize(small).resize(image.size, Image.Resampling.BILINEAR)
+        if strength := self._training.colour_jitter:
+            gamma, contrast, brightness = np.exp(random.uniform(-strength, strength, 3))
+            tint = np.exp(random.uniform(-strength, strength, (3, 1)) / 4)
+            curve = (np.linspace(0, 1, 256) ** gamma - 0.45) * contrast + 0.45
+            image = image.point((255 * curve * brightness * tint).clip(0, 255).ravel().tolist())
+        if random.random() < self._training.grey:
+            image = image.convert("L").convert("RGB")
+        return np.asarray(image)

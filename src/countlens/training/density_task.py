@@ -1,0 +1,82 @@
+"""Training IIAO."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from countlens import checkpoint, hub, ranges
+from countlens.backends.torch_density import TorchDensity
+from countlens.config import HubFile, ModelInfo, Phrase
+from countlens.counter.density import DensityCounter
+from countlens.evaluation import predict, summarise
+from countlens.models.iiao.loss import DensityTargets
+from countlens.models.iiao.network import IIAO, DensityOutput
+from countlens.training.crops import Cropper
+from countlens.training.recipe import Recipe
+from countlens.training.sources import Order
+from countlens.training.task import Validation
+
+_RANGE_POWER = 0.8
+_CLASSIFIER_TENSORS = ("layer4.", "fc.", "pre_logits.", "head.")
+
+Loss = Callable[[DensityOutput, DensityTargets], dict[str, Tensor]]
+
+
+class DensityTask:
+    def __init__(
+        self,
+        network: IIAO,
+        info: ModelInfo,
+        recipe: Recipe,
+        order: Order,
+        device: torch.device,
+        loss: Loss | None = None,
+    ) -> None:
+        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        counts = recipe.density.counts
+        self._info = info.replace(vocabulary=(Phrase(text=counts),) if counts else ())
+        self._order, self._device, self._zoom = order, device, recipe.density.zoom
+        self._loss = loss or recipe.density.loss
+        self._cropper = Cropper(recipe.density, info.settings)
+
+    def batch(self, step: int) -> tuple[Tensor, DensityTargets]:
+        crops = [
+            self._cropper(sample, part.source.zoom or self._zoom, random)
+            for part, sample, random in self._order.draw(step)
+        ]
+        pixels, maps = (torch.from_numpy(np.stack(arrays)) for arrays in zip(*crops, strict=True))
+        return pixels, DensityTargets(*maps.unbind(1))
+
+    def losses(self, batch: tuple[Tensor, DensityTargets]) -> Iterator[dict[str, Tensor]]:
+        pixels, targets = batch
+        yield self._loss(self.network(pixels), targets)
+
+    def validate(self, network: IIAO) -> Validation:
+        """The error is each set's MAE relative to its mean count, so a sparse set has its say."""
+        counter = DensityCounter("training", self._info, TorchDensity(network, self._device))
+        by_set = {
+            part.source.path: predict(part.validation, lambda s: [(counter, None, s.all_objects)])
+            for part in self._order.parts
+            if part.validation
+        }
+        outcomes = [outcome for found in by_set.values() for outcome in found]
+        figures = {path: summarise(found) for path, found in by_set.items()}
+        error = np.mean([found["mae"] / (found["mean_true"] + 1) for found in figures.values()])
+        calibration = ranges.calibrate(
+            [o.count.count for o in outcomes], [len(o.truth) for o in outcomes], _RANGE_POWER
+        )
+        return Validation(
+            float(error),
+            summarise(outcomes) | ({"by": figures} if len(figures) > 1 else {}),
+            self._info.replace(calibration={"": calibration} if calibration else {}),
+        )
+
+
+def load_backbone(network: IIAO, weights: HubFile) -> None:
+    """Start the encoder from an ImageNet classifier in timm's layout."""
+    path = hub.fetch_folder(weights, (hub.WEIGHTS,)) / hub.WEIGHTS
+    tensors = checkpoint.read_tensors(path)
+    encoder = {k: v for k, v in tensors.items() if not k.startswith(_CLASSIFIER_TENSORS)}
+    checkpoint.load_strictly(network.backbone, encoder, weights.name)

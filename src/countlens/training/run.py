@@ -1,0 +1,129 @@
+"""`train`: from a folder of labels to a model folder."""
+
+import math
+import os
+import pickle
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from countlens import checkpoint
+from countlens.backends.devices import has_fast_bfloat16, resolve_device
+from countlens.config import IIAOConfig, ModelInfo
+from countlens.errors import TrainingError, UsageError, one_line
+from countlens.export import export_density
+from countlens.models.iiao.network import IIAO
+from countlens.training import loop
+from countlens.training.recipe import Recipe, read_recipe
+from countlens.training.schedule import Clock
+from countlens.training.sources import Order, Part, read_parts
+from countlens.training.start import build_task
+
+
+def train(
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] | None = None,
+    recipe: str | Path | Recipe | None = None,
+    minutes: float | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    on_problem: Callable[[str], None] = lambda problem: None,
+    on_status: Callable[[loop.Status], None] = lambda status: None,
+    **custom: Any,
+) -> ModelInfo:
+    """Train, keep the weights that do best on validation in `out`, and describe them.
+
+    `custom` may hold a `loss` and, for W2-Net, a `matcher` to use in place of the recipe's.
+    """
+    began, out = time.monotonic(), Path(out)
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise UsageError("minutes must be a number above 0")
+    earlier = _read_record(out) if resume else None
+    if not resume and out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UsageError(f"{out}: is not empty; choose a new folder, or resume the run in it")
+    where = resolve_device(device)
+    chosen, parts = _plan(Path(data), recipe, model, earlier)
+    for problem in (problem for part in parts for problem in part.dataset.problems):
+        on_problem(problem)
+    provenance = {
+        "recipe": chosen.model_dump(mode="json", exclude_defaults=True),
+        "data": [_describe(part) for part in parts],
+    }
+    if earlier and earlier.provenance != provenance:
+        raise UsageError(f"{out}: was started with other data or settings; use a new folder")
+    record = earlier or loop.Record(provenance)
+    order = Order(parts, chosen.optimiser.batch, chosen.seed)
+    steps = chosen.optimiser.steps or math.ceil(chosen.optimiser.epochs * order.steps_per_epoch)
+    if record.progress >= 1:  # the time ran out, not the steps: go on from there
+        record.progress, record.seconds_left = record.step / steps, None
+    seconds = record.seconds_left if minutes is None else 60 * minutes
+    bfloat16 = has_fast_bfloat16(where) if chosen.precision == "auto" else chosen.precision == "bf16"
+    with torch.random.fork_rng():
+        torch.manual_seed(chosen.seed)
+        if record.step < steps:
+            task = build_task(chosen, order, where, bfloat16, **custom)
+            deadline = None if seconds is None else began + seconds
+            clock = Clock(steps, deadline, record.step, record.progress)
+            epochs = steps / order.steps_per_epoch
+            module = loop.Loop(task, chosen, record, clock, epochs, out, on_status)
+            loop.run(module, where, bfloat16, resume)
+        return _finish(out)
+
+
+def _plan(
+    data: Path,
+    recipe: str | Path | Recipe | None,
+    model: str | os.PathLike[str] | None,
+    earlier: loop.Record | None,
+) -> tuple[Recipe, list[Part]]:
+    """The recipe and its data. Without a recipe, the starting model or the labels choose one."""
+    start = None if model is None else os.fspath(model)
+    if recipe is None and earlier:
+        recipe = Recipe.model_validate(earlier.provenance["recipe"])
+    if recipe is not None:
+        chosen = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
+        return chosen.replace(start=start), read_parts(data, chosen.data)
+    parts = read_parts(data, ())
+    start = start or ("compact" if parts[0].dataset.labels else "crowd")
+    folder = checkpoint.locate(start)
+    if not (folder / checkpoint.INFO).exists():
+        name = "fine-tune-open"
+    elif isinstance(architecture := checkpoint.read_info(folder).architecture, IIAOConfig):
+        name = "fine-tune-crowd"
+    else:
+        name = "fine-tune-open" if architecture.learned_queries else "fine-tune-compact"
+    return read_recipe(name).replace(start=start), parts
+
+
+def _describe(part: Part) -> dict[str, Any]:
+    return {
+        "path": part.source.path,
+        "kind": part.dataset.kind,
+        "training_pictures": len(part.training),
+        "validation_pictures": len(part.validation),
+        "objects": sum(len(sample.all_objects) for sample in part.training),
+    }
+
+
+def _read_record(out: Path) -> loop.Record:
+    path = out / loop.STATE
+    if not path.is_file():
+        raise UsageError(f"{out}: holds no run to resume; start one without resuming")
+    try:
+        return loop.Record(**torch.load(path, "cpu", weights_only=True)["record"])
+    except (OSError, RuntimeError, EOFError, KeyError, TypeError, pickle.UnpicklingError) as error:
+        raise TrainingError(f"{path}: cannot be resumed ({one_line(error)})") from None
+
+
+def _finish(out: Path) -> ModelInfo:
+    info = checkpoint.read_info(out)
+    if isinstance(info.architecture, IIAOConfig):
+        network = IIAO(info.architecture, info.normalisation)
+        checkpoint.load_strictly(network, checkpoint.read_tensors(out / checkpoint.WEIGHTS), out)
+        export_density(network, out / checkpoint.ONNX)
+    return info
