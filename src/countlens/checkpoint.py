@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from countlens import hub
 from countlens.config import FORMAT_VERSION, ModelInfo
-from countlens.errors import ModelError, one_line
+from countlens.errors import ModelError, UnknownModelError, one_line
 from countlens.files import replacing, write_text
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 INFO = "countlens.json"
 WEIGHTS = hub.WEIGHTS
 ONNX = "model.onnx"
-TRANSFORMERS_CONFIG = "config.json"
+HISTORY = "training/history.json"
 
 BUNDLED = {name: Path(__file__).parent / "bundled" / name for name in ("crowd", "compact")}
 OPEN_MODEL = "IDEA-Research/grounding-dino-tiny"
@@ -31,20 +31,28 @@ def locate(name: str) -> Path:
     if name == "open":
         return _from_hub(OPEN_MODEL)
     folder = Path(name).expanduser()
-    if (folder / INFO).is_file() or (folder / TRANSFORMERS_CONFIG).is_file():
+    if (folder / INFO).is_file() or (folder / hub.CONFIG).is_file():
         return folder
     if folder.exists():
-        raise ModelError(f"{name}: not a model folder; give the folder that holds {INFO}")
+        raise UnknownModelError(f"{name}: not a model folder; give the folder that holds {INFO}")
     if name.count("/") != 1 or name.startswith((".", "/", "~")) or folder.parent.is_dir():
-        raise ModelError(
+        raise UnknownModelError(
             f"unknown model '{name}': use crowd, compact, open, a model folder or a hub id"
         )
     return _from_hub(name)
 
 
+def lasting_name(name: str) -> str:
+    """A name for a model that still holds in another working directory."""
+    if name == "open":
+        return OPEN_MODEL
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if name not in BUNDLED and folder.is_dir() else name
+
+
 def _from_hub(name: str) -> Path:
     # transformers' file first: asking a cached Grounding DINO for ours could reach the network.
-    if config := hub.download(name, TRANSFORMERS_CONFIG):
+    if config := hub.download(name, hub.CONFIG):
         hub.download(name, WEIGHTS)
         return config.parent
     if info := hub.download(name, INFO):
@@ -63,6 +71,10 @@ def read_info(folder: Path) -> ModelInfo:
         return ModelInfo.model_validate(stored)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path}: not a valid model description ({one_line(error)})") from None
+
+
+def method_of(folder: Path) -> str:
+    return read_info(folder).architecture.method if (folder / INFO).is_file() else "w2net"
 
 
 def write_info(folder: Path, info: ModelInfo) -> None:

@@ -29,7 +29,7 @@ class Config(BaseModel):
 class Settings(Config):
     """Resizing, tiling, the number of queries and the counting rule. See docs/models.md."""
 
-    resize: Literal["native", "heads", "area", "short_side", "iiao"] = "native"
+    resize: Literal["native", "limit", "heads", "area", "short_side", "iiao"] = "native"
     side: PositiveInt = 800
     max_side: PositiveInt = 1333
     scale: float | None = Field(None, gt=0, le=16)
@@ -38,6 +38,7 @@ class Settings(Config):
     queries: PositiveInt | None = None
     rule: Rule = "mean_token"
     threshold: float = Field(0.35, gt=0, lt=1)
+    merge_overlap: float | None = Field(None, gt=0, le=1)
     protocol: str | None = None
 
 
@@ -93,12 +94,11 @@ class W2NetConfig(Config):
     decoder_heads: PositiveInt = 8
     decoder_points: PositiveInt = 4
     decoder_hidden: int = Field(2048, ge=2, le=16384)
-    # None: queries take their content from the selected image tokens, so any number works.
-    learned_queries: PositiveInt | None = 900
+    # 0 is the form that trains quickly from scratch: queries take their content from the
+    # selected image tokens, so their number follows the picture. See docs/methods.md.
+    learned_queries: int = Field(900, ge=0, le=100_000)
     shared_box_head: bool = True
     where_to_see: bool = True
-    # Divides logits by the root of the width and adds a learned bias, for training from scratch.
-    scaled_logits: bool = False
 
 
 class Phrase(Config):

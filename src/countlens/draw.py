@@ -46,8 +46,13 @@ def overlay(picture: Image.Image, counts: list[Count]) -> Image.Image:
             _draw_dots(pen, count, colour)
             dotted += 1
         entries.append((colour, caption(count)))
-    _draw_legend(pen, entries, canvas.size)
+    draw_legend(pen, entries, canvas.size)
     return canvas
+
+
+def side_by_side(pictures: list[Image.Image]) -> Image.Image:
+    """Of pictures of one height."""
+    return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
 
 
 def caption(count: Count) -> str:
@@ -72,7 +77,7 @@ def _draw_dots(pen: ImageDraw.ImageDraw, count: Count, colour: tuple[int, ...]) 
         pen.circle((x, y), radius, colour, "black", max(1, round(radius / 4)))
 
 
-def _draw_legend(
+def draw_legend(
     pen: ImageDraw.ImageDraw, entries: list[tuple[tuple[int, ...], str]], size_wh: tuple[int, int]
 ) -> None:
     longest = max((len(text) for _, text in entries), default=1)

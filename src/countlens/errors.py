@@ -2,8 +2,6 @@
 
 from importlib.util import find_spec
 
-from pydantic import ValidationError
-
 
 class CountlensError(Exception):
     """Base of all errors that countlens raises on purpose."""
@@ -25,6 +23,10 @@ class ModelError(CountlensError):
     """A model that cannot be found, downloaded or loaded whole."""
 
 
+class UnknownModelError(ModelError, UsageError):
+    """A name that is no model at all."""
+
+
 class DataError(CountlensError):
     """Labels that cannot be read, or that do not fit their pictures."""
 
@@ -39,6 +41,8 @@ class TrainingError(CountlensError):
 
 def one_line(error: BaseException) -> str:
     """The cause of another library's error, fit to stand inside one of our messages."""
+    from pydantic_core import ValidationError
+
     if isinstance(error, ValidationError):
         return "; ".join(
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")

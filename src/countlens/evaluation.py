@@ -1,84 +1,125 @@
-"""Scoring a counter against labels, through the same calls that count a user's pictures."""
+"""`evaluate`: a model's errors on a labelled data set."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Unpack
 
-from countlens import metrics
-from countlens.counter.base import Counter, Options, Prompt
-from countlens.data import Objects, Sample
-from countlens.result import Count
+from countlens import vocabulary
+from countlens.config import Phrase
+from countlens.counter.base import Counter, Options
+from countlens.counter.density import DensityCounter
+from countlens.counter.loading import compact_info, load
+from countlens.data import Dataset, Sample, read_dataset, relabel
+from countlens.data.splits import select
+from countlens.errors import DataError
+from countlens.scoring import MOST_GROUPS, Outcome, Question, grouped, predict, summarise
 
-# A counter, what it is asked, and the right answer.
-Question = tuple[Counter, Prompt, Objects]
+_COUNT_BANDS = {"0": 0, "1 to 50": 50, "51 to 500": 500, "over 500": float("inf")}
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One picture and prompt. The count has lost its picture and map, to keep memory flat."""
-
-    sample: Sample
-    count: Count
-    truth: Objects
+class Evaluation:
+    figures: dict[str, Any]  # what `countlens evaluate --format json` prints
+    outcomes: list[Outcome]
+    counter: Counter
+    options: Options
 
     @property
-    def matches(self) -> metrics.Matches:
-        size = (self.count.width, self.count.height)
-        return metrics.match_points(
-            self.count.points, self.truth.points_xy, self.truth.sizes_wh, size
-        )
+    def scored(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.sample.objects]
 
 
-def predict(
-    samples: Iterable[Sample],
-    questions_for: Callable[[Sample], list[Question]],
+def evaluate(
+    data: str | os.PathLike[str],
+    model: str | os.PathLike[str] | Counter | None = None,
+    *,
+    split: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    device: str = "auto",
+    on_problem: Callable[[str], None] = lambda problem: None,
+    track: Callable[[list[Sample]], Iterable[Sample]] = iter,
     **options: Unpack[Options],
-) -> list[Outcome]:
-    outcomes = []
-    for sample in samples:
-        questions = questions_for(sample)
-        for counter in dict.fromkeys(counter for counter, _, _ in questions):
-            asked = [(prompt, truth) for who, prompt, truth in questions if who is counter]
-            counts = counter.count_each(sample.image, [prompt for prompt, _ in asked], **options)
-            outcomes += [
-                Outcome(sample, replace(count, painter=None, density=None), truth)
-                for count, (_, truth) in zip(counts, asked, strict=True)
-            ]
-    return outcomes
+) -> Evaluation:
+    """Count every picture of a split and compare with its labels.
 
-
-def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Count errors; the range's coverage where there is one; localisation for point models."""
-    true = [len(outcome.truth) for outcome in outcomes]
-    figures: dict[str, Any] = {
-        "items": len(outcomes),
-        "mean_true": sum(true) / len(true),
-        **metrics.count_errors([outcome.count.count for outcome in outcomes], true),
-    }
-    ranges = [
-        (outcome.count.low, len(outcome.truth), outcome.count.high)
-        for outcome in outcomes
-        if outcome.count.low is not None and outcome.count.high is not None
+    `labels` maps the set's labels to phrases ("" is points without a label); others are left out.
+    """
+    dataset = read_dataset(data)
+    dataset = relabel(dataset, labels) if labels else dataset
+    split, samples = select(dataset, split)
+    counter = model if isinstance(model, Counter) else load(model or _model_for(dataset), device)
+    phrases = {} if isinstance(counter, DensityCounter) else _phrases(dataset, counter)
+    left_out = [label for label in dataset.labels if phrases and label not in phrases]
+    problems = dataset.problems + [
+        f"label '{label}' is left out: '{counter.name}' does not know it" for label in left_out
     ]
-    if ranges:
-        figures["range_coverage"] = sum(low <= n <= high for low, n, high in ranges) / len(ranges)
-        figures["range_width"] = sorted(high - low for low, _, high in ranges)[len(ranges) // 2]
-    if all(outcome.count.scores is not None for outcome in outcomes):
-        figures |= _localisation(outcomes)
-    return figures
+    for problem in problems:
+        on_problem(problem)
 
+    def questions(sample: Sample) -> list[Question]:
+        if not phrases:
+            return [(None, sample.all_objects)]
+        return [(phrases[label], objects) for label, objects in sample.answers(phrases).items()]
 
-def _localisation(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    ours = paper = fixed = metrics.Matches()
-    for outcome in outcomes:
-        count, true_xy = outcome.count, outcome.truth.points_xy
-        assert count.sizes is not None
-        size = (count.width, count.height)
-        ours += outcome.matches
-        paper += metrics.match_as_paper(count.points, count.sizes, true_xy, size)
-        fixed += metrics.match_within(count.points, true_xy, metrics.fixed_radius(size))
-    return {
-        f"{name}{suffix}": getattr(matches, name)
-        for suffix, matches in (("", ours), ("_paper", paper), ("_fixed", fixed))
-        for name in ("precision", "recall", "f1")
+    outcomes = predict(counter, track(samples), questions, **options)
+    if not outcomes:
+        raise DataError(f"{data}: no picture of the '{split}' split has a label that can be scored")
+    figures = {
+        "data": os.fspath(data),
+        "kind": dataset.kind,
+        "split": split,
+        "model": counter.name,
+        "protocol": outcomes[0].count.protocol,
+        **_figures([outcome for outcome in outcomes if outcome.sample.objects]),
+        "problems": problems,
     }
+    return Evaluation(figures, outcomes, counter, options)
+
+
+def _model_for(dataset: Dataset) -> str:
+    if not dataset.labels:
+        return "crowd"
+    known = (vocabulary.phrase_for_label(compact_info(), label) for label in dataset.labels)
+    # A set that annotates its expressions is a benchmark: all of them must be asked.
+    return "compact" if any(known) and not dataset.phrases else "open"
+
+
+def _phrases(dataset: Dataset, counter: Counter) -> dict[str, Phrase]:
+    """Label -> phrase, for the labels that a point model can be asked for."""
+    info = counter.info
+    if not dataset.labels:
+        empty = all(sample.holds_nothing for sample in dataset.samples)
+        found = {phrase.text: phrase for phrase in info.vocabulary if empty}
+        advice = "its points have no label; give the phrase with --label '=PHRASE'"
+    else:
+        found = {}
+        for label in dataset.labels:
+            known = vocabulary.phrase_for_label(info, label)
+            if info.any_phrase:
+                found[label] = dataset.phrases.get(label) or known or Phrase(text=label)
+            elif known:
+                found[label] = known
+        advice = (
+            f"it knows none of the labels ({', '.join(dataset.labels[:10])}); "
+            f"map them with --label 'LABEL=PHRASE'{vocabulary.listing(info)}"
+        )
+    if not found:
+        raise DataError(f"'{counter.name}' cannot be scored on this set: {advice}")
+    return found
+
+
+def _figures(outcomes: list[Outcome]) -> dict[str, Any]:
+    if not outcomes:  # a test split whose labels are not published
+        return {"items": 0, "mae": None, "rmse": None, "by": {}}
+    keys: dict[str, Callable[[Outcome], str | None]] = {"prompt": lambda o: o.count.prompt}
+    for tag in sorted({tag for outcome in outcomes for tag in outcome.sample.tags}):
+        keys[tag] = lambda o, tag=tag: o.sample.tags.get(tag)  # type: ignore[misc]
+    keys["true count"] = lambda o: next(n for n, top in _COUNT_BANDS.items() if len(o.truth) <= top)
+    groupings = {name: grouped(outcomes, key) for name, key in keys.items()}
+    by = {
+        name: {value: summarise(group) for value, group in groups.items()}
+        for name, groups in groupings.items()
+        if 1 < len(groups) <= MOST_GROUPS
+    }
+    return summarise(outcomes) | {"by": by}

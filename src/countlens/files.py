@@ -1,12 +1,14 @@
 """Atomic writes, hashes and spreadsheet-safe text."""
 
+import csv
 import hashlib
+import io
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from countlens.errors import OutputError, one_line
+from countlens.errors import OutputError, UsageError, one_line
 
 
 @contextmanager
@@ -24,6 +26,11 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+def require_empty(folder: Path, advice: str = "choose a new folder") -> None:
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise UsageError(f"{folder}: is not empty; {advice}")
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
@@ -34,6 +41,15 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def spreadsheet_text(text: str) -> str:
+def csv_lines(rows: Iterable[Sequence[object]], as_file: bool = False) -> str:
+    """A file starts with a byte-order mark, which tells Excel that it is UTF-8."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [_spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return "\ufeff" * as_file + text.getvalue()
+
+
+def _spreadsheet_text(text: str) -> str:
     """Keep a spreadsheet from running a user's text as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

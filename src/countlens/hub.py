@@ -3,11 +3,14 @@
 from pathlib import Path
 
 from countlens.config import HubFile
-from countlens.errors import ModelError
+from countlens.errors import ModelError, UnknownModelError
 from countlens.files import sha256
 
 WEIGHTS = "model.safetensors"
+CONFIG = "config.json"
+MODEL_FILES = (WEIGHTS, CONFIG)
 FROZEN_FOLDER = "frozen"
+_VOCABULARY_FILES = ("tokenizer.json", "vocab.txt")
 
 
 def download(name: str, filename: str, revision: str | None = None) -> Path | None:
@@ -22,7 +25,7 @@ def download(name: str, filename: str, revision: str | None = None) -> Path | No
     except errors.RemoteEntryNotFoundError:
         return None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise ModelError(
+        raise UnknownModelError(
             f"unknown model '{name}': neither a folder nor a public model on huggingface.co; "
             "run 'countlens models' for the built-in ones"
         ) from None
@@ -52,6 +55,17 @@ def fetch_folder(part: HubFile, filenames: tuple[str, ...], beside: Path | None 
             "with (their hash differs); delete the file and download it again"
         )
     return folder
+
+
+def find_vocabulary(folder: Path, part: HubFile) -> Path:
+    """The tokenizer's file for a text encoder whose weights are in `folder`."""
+    for filename in _VOCABULARY_FILES:
+        if (folder / filename).is_file():
+            return folder / filename
+    for filename in () if Path(part.name).is_dir() else _VOCABULARY_FILES:
+        if path := download(part.name, filename, part.revision):
+            return path
+    raise ModelError(f"{part.name}: has no tokenizer.json or vocab.txt; save its tokenizer there")
 
 
 def folder_name(part: HubFile) -> str:

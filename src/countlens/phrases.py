@@ -5,6 +5,7 @@ import unicodedata
 
 from countlens.errors import PromptError
 
+_LONGEST_PROMPT = 10_000
 _IRREGULAR_PLURALS = {
     **{"people": "person", "men": "man", "women": "woman", "children": "child"},
     **{"feet": "foot", "teeth": "tooth", "geese": "goose", "mice": "mouse", "buses": "bus"},
@@ -62,6 +63,8 @@ def clean(prompt: str) -> str:
     """A prompt as the text encoders take it: lower case, single spaces, no closing stop."""
     if not isinstance(prompt, str):
         raise PromptError(f"a prompt must be text, not a {type(prompt).__name__}")
+    if len(prompt) > _LONGEST_PROMPT:
+        raise PromptError(f"the prompt is longer than {_LONGEST_PROMPT:,} characters; shorten it")
     text = unicodedata.normalize("NFKC", prompt.encode(errors="replace").decode()).lower()
     text = " ".join(text.replace("_", " ").replace("\u2019", "'").split()).strip(" .?!")
     if not re.search(r"\w", text):

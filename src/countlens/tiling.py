@@ -32,6 +32,7 @@ def working_scale(size_wh: tuple[int, int], settings: Settings) -> float:
     longest = settings.max_side / max(size_wh)
     return {
         "native": 1.0,
+        "limit": min(1.0, to_area),
         "heads": min(1.0, to_area),
         "area": min(to_area, longest),
         "short_side": min(settings.side / min(size_wh), longest),
@@ -39,8 +40,11 @@ def working_scale(size_wh: tuple[int, int], settings: Settings) -> float:
     }[settings.resize]
 
 
-def working_size(size_wh: tuple[int, int], scale: float, multiple: int = 1) -> tuple[int, int]:
-    width, height = (multiple * max(1, round(side * scale / multiple)) for side in size_wh)
+def working_size(
+    size_wh: tuple[int, int], scale: float, multiple: int = 1, least: int = 1
+) -> tuple[int, int]:
+    steps = (max(math.ceil(least / multiple), round(side * scale / multiple)) for side in size_wh)
+    width, height = (multiple * count for count in steps)
     return width, height
 
 

@@ -1,8 +1,12 @@
 """What the counter needs from a network, whichever library runs it."""
 
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from countlens.config import Phrase
 from countlens.result import Floats, Pixels
+
+if TYPE_CHECKING:
+    from countlens.models.w2net.captions import Caption
 
 
 class DensityMaps(NamedTuple):
@@ -16,3 +20,21 @@ class DensityBackend(Protocol):
     def run(self, pixels: Pixels) -> DensityMaps:
         """`pixels`: (H, W, 3), with H and W multiples of 16."""
         ...
+
+
+class QueryScores(NamedTuple):
+    """The decoder's answer to one caption."""
+
+    scores: Floats  # (Q, T), for each token
+    boxes: Floats  # (Q, 4): normalised cx, cy, w, h
+
+
+class PointBackend(Protocol):
+    size_multiple: int
+    smallest_side: int
+
+    def caption(self, phrase: Phrase) -> "Caption": ...
+
+    def run(
+        self, pixels: Pixels, captions: "list[Caption]", queries: int | None
+    ) -> list[QueryScores]: ...

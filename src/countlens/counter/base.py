@@ -57,9 +57,19 @@ class Counter(ABC):
         **options: Unpack[Options],
     ) -> list[Count]:
         """One count for each prompt. The picture is encoded once."""
-        excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-        settings = self.check(prompts, excluded, **options)
         picture, source = load_picture(image), source_name(image)
+        return self.count_loaded(picture, source, prompts, as_list(exclude), **options)
+
+    def count_loaded(
+        self,
+        picture: Image.Image,
+        source: str | None,
+        prompts: Sequence[Prompt],
+        excluded: Sequence[str] = (),
+        **options: Unpack[Options],
+    ) -> list[Count]:
+        """As `count_each`, for what `load_picture` gave, so that models can share one decoding."""
+        settings = self.check(prompts, excluded, **options)
         try:
             found = self._count(picture, prompts, excluded, settings) if prompts else []
         except PictureError as error:
@@ -88,7 +98,7 @@ class Counter(ABC):
     def check(
         self, prompts: Sequence[Prompt], exclude: Sequence[str] = (), **options: Unpack[Options]
     ) -> Settings:
-        """Refuse a wrong call before any picture is read; give the settings that it asks for."""
+        """Refuse a wrong call; otherwise give the settings that it asks for."""
         if isinstance(prompts, str):
             raise UsageError("count_each takes a list of prompts; use count for a single one")
         if len(prompts) + len(exclude) > MOST_PROMPTS:
@@ -117,6 +127,10 @@ class Counter(ABC):
         settings: Settings,
     ) -> list[tuple[str, dict[str, Any]]]:
         """For each prompt, the phrase that was counted and the method's own fields of Count."""
+
+
+def as_list(texts: str | Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
 
 
 def prompt_text(prompt: Prompt) -> str | None:

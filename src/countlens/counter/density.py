@@ -98,7 +98,9 @@ class DensityCounter(Counter):
             seen_size = (seen.right - seen.left, seen.bottom - seen.top)
             parts = self.backend.run(resized(picture, seen_size, tuple(box)))
             found = [part for part in parts if part is not None]
-            joined = joined or [np.empty((height // _STRIDE, width // _STRIDE), "f4") for _ in found]
+            joined = joined or [
+                np.empty((height // _STRIDE, width // _STRIDE), "f4") for _ in found
+            ]
             for whole, part in zip(joined, found, strict=True):
                 whole[_cells(owned)] = part[_cells(owned, seen.left, seen.top)]
         return DensityMaps(*joined)

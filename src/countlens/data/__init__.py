@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from countlens.data import points_csv, shanghaitech, voc, yolo
+from countlens.data import carpk, fsc147, jhu, nwpu, points_csv, rec8k, shanghaitech, ucf, voc, yolo
 from countlens.data.dataset import UNNAMED, Dataset, Objects, Sample
 from countlens.data.folder import DataFolder
 from countlens.errors import DataError
@@ -14,17 +14,17 @@ from countlens.media import picture_size
 __all__ = ["UNNAMED", "Dataset", "Objects", "Sample", "read_dataset", "relabel"]
 
 # From the most distinctive format to the least.
-_READERS = (points_csv.read, shanghaitech.read, voc.read, yolo.read)
+_READERS = (points_csv, shanghaitech, ucf, nwpu, rec8k, fsc147, jhu, carpk, voc, yolo)
 
 
 def read_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Read a folder or an annotation file. What is passed over is listed in `problems`."""
     folder = DataFolder(Path(path))
-    dataset = next(filter(None, (read(folder) for read in _READERS)), None)
+    dataset = next(filter(None, (reader.read(folder) for reader in _READERS)), None)
     if dataset is None:
         raise DataError(
             f"{path}: no labels found; give a folder that holds pictures and their labels "
-            "as points.csv, Pascal VOC, YOLO or ShanghaiTech"
+            "as points.csv, Pascal VOC, YOLO or a benchmark in its published layout"
         )
     if not dataset.samples:
         cause = folder.problems[0] if folder.problems else "no picture is marked as checked"

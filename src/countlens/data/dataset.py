@@ -1,5 +1,6 @@
 """What every reader returns."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -26,7 +27,7 @@ class Objects:
 
     @classmethod
     def from_points(cls, points_xy: Any) -> Self:
-        points = np.asarray(points_xy, np.float64).reshape(-1, 2)
+        points = np.asarray_chkfinite(points_xy, np.float64).reshape(-1, 2)
         return cls(points, np.full_like(points, np.nan))
 
     @classmethod
@@ -63,6 +64,12 @@ class Sample:
     def holds_nothing(self) -> bool:
         """Labelled as empty without naming of what, so it is empty for every phrase."""
         return list(self.objects) == [UNNAMED] and not self.objects[UNNAMED]
+
+    def answers(self, labels: Collection[str]) -> dict[str, Objects]:
+        """The objects of those of `labels` that this picture has a right answer for."""
+        if self.holds_nothing:
+            return dict.fromkeys(labels, Objects())
+        return {label: objects for label, objects in self.objects.items() if label in labels}
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,19 @@
 """A data folder, listed once, and the look-ups that all readers share."""
 
+import json
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import ParseError
+from typing import Any
 
-from countlens.data.dataset import Sample
+import numpy as np
+
+from countlens.data.dataset import SPLIT_NAMES, Sample
 from countlens.errors import DataError, one_line
 from countlens.media import is_picture, list_files
+from countlens.result import Floats
 
 
 class DataFolder:
@@ -33,6 +37,23 @@ class DataFolder:
     def annotations(self, *suffixes: str) -> list[Path]:
         """Candidate annotation files: only the named one, if the user named one."""
         return [file for file in self.with_suffix(*suffixes) if self.named_file in (None, file)]
+
+    def named(self, name: str) -> list[Path]:
+        return [file for file in self.files if file.name.lower() == name.lower()]
+
+    def split_lists(self) -> dict[Path, str]:
+        """Files such as `train.txt`, and the split that each lists."""
+        stems = {file: file.stem.lower() for file in self.with_suffix(".txt")}
+        return {file: SPLIT_NAMES[stem] for file, stem in stems.items() if stem in SPLIT_NAMES}
+
+    def image_sets(self) -> dict[str, str]:
+        """The split of each picture's stem, from the lists in an `ImageSets` folder."""
+        return {
+            stem.strip(): split
+            for file, split in self.split_lists().items()
+            if "imagesets" in str(file).lower()
+            for stem in read_text(file).splitlines()
+        }
 
     def picture_for(self, name: str, annotation: Path) -> Path | None:
         """The picture that an annotation means by `name`; a missing one is noted as a problem.
@@ -67,17 +88,42 @@ class DataFolder:
 
 
 @contextmanager
-def reading(where: object, expected: str) -> Iterator[None]:
+def reading(where: object, expected: str, *also: type[Exception]) -> Iterator[None]:
     """Turn any failure to parse into an error that names the file."""
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, ParseError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        *also,
+    ) as error:
         raise DataError(f"{where}: cannot be read as {expected} ({one_line(error)})") from None
 
 
 def read_text(path: Path) -> str:
     with reading(path, "UTF-8 text"):
         return path.read_text(encoding="utf-8-sig")
+
+
+def read_json(path: Path) -> Any:
+    with reading(path, "JSON"):
+        return json.loads(path.read_bytes())
+
+
+def read_numbers(path: Path, columns: str) -> Floats:
+    """A text table with these space-separated columns."""
+    width, rows = len(columns.split()), []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        cells = line.replace(",", " ").split()
+        if cells and len(cells) != width:
+            raise DataError(f"{path}, line {number}: expected '{columns}', found '{line[:60]}'")
+        rows += cells
+    with reading(path, f"rows of '{columns}'"):
+        return np.asarray_chkfinite(rows, float).reshape(-1, width)
 
 
 def _folded(name: str) -> str:

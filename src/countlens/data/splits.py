@@ -1,6 +1,7 @@
 """Training, validation and test parts that share no photo."""
 
 import hashlib
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -59,12 +60,25 @@ def hold_out(images: list[Path], groups: list[int], share: float) -> set[int]:
     return chosen
 
 
-def with_validation(dataset: Dataset) -> Dataset:
+def with_fold(dataset: Dataset, fold: int) -> Dataset:
+    """For cross-validation: one fold is the test split, and the others train."""
+    if not any(sample.tags.get("fold") == str(fold) for sample in dataset.samples):
+        raise DataError(f"this {dataset.kind} set has no fold {fold}")
+    samples = [
+        replace(sample, split="test" if sample.tags["fold"] == str(fold) else None)
+        for sample in dataset.samples
+    ]
+    return replace(dataset, samples=samples)
+
+
+def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
     """Give every picture a split: cut validation if there is none, and drop leaking copies."""
     samples = dataset.samples
+    if not drop_copies and {"train", "val"} <= {sample.split for sample in samples}:
+        return dataset
     groups = photo_groups([sample.image for sample in samples])
     pairs = list(zip(samples, groups, strict=True))
-    kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test")}
+    kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test") and drop_copies}
     training = [(s, group) for s, group in pairs if s.split in (None, "train")]
     copies = [
         f"{s.image}: left out of training, as a copy of {kept_out[group]}"
@@ -83,13 +97,15 @@ def with_validation(dataset: Dataset) -> Dataset:
 
 def select(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
     """A split's name and pictures. By default: test, else the set's own validation, else all."""
-    declared = {sample.split for sample in dataset.samples}
+    declared = {sample.split for sample in dataset.samples if sample.objects}
     if split is None:
         split = next((name for name in ("test", "val") if name in declared), "all")
+    if fold := re.fullmatch(r"fold-?(\d+)", split.lower()):
+        return split, select(with_fold(dataset, int(fold[1])), "test")[1]
     if split.lower() == "all":
         return "all", dataset.samples
     if split.lower() not in SPLIT_NAMES:
-        raise UsageError(f"unknown split '{split}': use train, val, test or all")
+        raise UsageError(f"unknown split '{split}': use train, val, test, all or fold-N")
     split = SPLIT_NAMES[split.lower()]
     if split == "train" or (split == "val" and split not in declared):
         dataset = with_validation(dataset)

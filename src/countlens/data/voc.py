@@ -6,14 +6,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from countlens.data.dataset import SPLIT_NAMES, UNNAMED, Dataset, Objects, Sample, split_of
-from countlens.data.folder import DataFolder, read_text, reading
+from countlens.data.dataset import UNNAMED, Dataset, Objects, Sample, split_of
+from countlens.data.folder import DataFolder, reading
 
 
 def read(folder: DataFolder) -> Dataset | None:
     roots = {}
     for file in folder.annotations(".xml"):
-        with reading(file, "XML"):
+        with reading(file, "XML", ElementTree.ParseError):
             root = ElementTree.parse(file).getroot()
         if root.tag == "annotation":
             roots[file] = root
@@ -21,7 +21,7 @@ def read(folder: DataFolder) -> Dataset | None:
         return None
     boxes = {file: _boxes(file, root) for file, root in roots.items()}
     labels = sorted({label for found in boxes.values() for label in found}) or [UNNAMED]
-    listed = _listed_splits(folder)
+    listed = folder.image_sets()
     stems = {picture.stem.lower() for picture in folder.pictures}
     samples = []
     for file, root in roots.items():
@@ -50,12 +50,3 @@ def _text(element: ElementTree.Element, tag: str) -> str:
     if text := element.findtext(tag, "").strip():
         return text
     raise ValueError(f"<{tag}> is missing")
-
-
-def _listed_splits(folder: DataFolder) -> dict[str, str]:
-    return {
-        stem.strip(): SPLIT_NAMES[file.stem.lower()]
-        for file in folder.with_suffix(".txt")
-        if file.stem.lower() in SPLIT_NAMES and "imagesets" in str(file).lower()
-        for stem in read_text(file).splitlines()
-    }

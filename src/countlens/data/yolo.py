@@ -13,7 +13,7 @@ import yaml
 
 from countlens.data.dataset import SPLIT_NAMES, UNNAMED, Dataset, Objects, Sample, split_of
 from countlens.data.folder import DataFolder, read_text, reading
-from countlens.errors import DataError, one_line
+from countlens.errors import DataError
 from countlens.media import picture_size
 
 _NAME_LISTS = ("classes.txt", "labels.txt")
@@ -74,14 +74,12 @@ def _boxes(file: Path, text: str) -> dict[int, list[list[float]]]:
 
 def _class_names(folder: DataFolder) -> tuple[Path | None, dict[int, str]]:
     for file in folder.annotations(".yaml", ".yml"):
-        try:
+        with reading(file, "YAML", yaml.YAMLError):
             content = yaml.safe_load(read_text(file))
-        except yaml.YAMLError as error:
-            raise DataError(f"{file}: cannot be read as YAML ({one_line(error)})") from None
         if isinstance(content, dict) and "names" in content:
             with reading(file, "a list of class names"):
                 names = content["names"]
-                pairs = names.items() if isinstance(names, dict) else enumerate([] + names)
+                pairs = names.items() if isinstance(names, dict) else enumerate(names)
                 return file, {int(index): str(name).strip() for index, name in pairs}
     lists = [f for f in folder.files if f.name.lower() in _NAME_LISTS or f.suffix == ".names"]
     if not lists:

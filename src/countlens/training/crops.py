@@ -12,6 +12,7 @@ from countlens.data import Sample
 from countlens.media import load_picture, resized
 from countlens.models.iiao import targets
 from countlens.result import Floats, Pixels
+from countlens.training.augment import augment
 from countlens.training.recipe import DensityTraining
 
 _MEMORY_FOR_PICTURES = 2 * 2**30
@@ -49,7 +50,8 @@ class Cropper:
         left, top = (int(random.integers(max(0, side - crop) + 1)) for side in size)
         box = np.array([left, top, left + width, top + height]) / np.tile(factors, 2)
         box = np.minimum(box, np.tile(prepared.picture.size, 2))
-        pixels = self._augment(resized(prepared.picture, (width, height), tuple(box)), random)
+        pixels = resized(prepared.picture, (width, height), tuple(box))
+        pixels = augment(pixels, self._training, random)
         maps = self._targets(prepared, factors, size, (left, top, width, height))
         pixels = np.pad(pixels, ((0, crop - height), (0, crop - width), (0, 0)))
         maps = np.pad(maps, [(0, 0), *((0, crop // targets.STRIDE - n) for n in maps.shape[1:])])
@@ -96,17 +98,3 @@ class Cropper:
         )
         maps[1:] /= maps[0].clip(1e-12)
         return maps
-
-    def _augment(self, pixels: Pixels, random: np.random.Generator) -> Pixels:
-        image = Image.fromarray(pixels)
-        if random.random() < self._training.blur:
-            small = tiling.working_size(image.size, random.uniform(0.4, 0.8))
-            image = image.resize(small).resize(image.size, Image.Resampling.BILINEAR)
-        if strength := self._training.colour_jitter:
-            gamma, contrast, brightness = np.exp(random.uniform(-strength, strength, 3))
-            tint = np.exp(random.uniform(-strength, strength, (3, 1)) / 4)
-            curve = (np.linspace(0, 1, 256) ** gamma - 0.45) * contrast + 0.45
-            image = image.point((255 * curve * brightness * tint).clip(0, 255).ravel().tolist())
-        if random.random() < self._training.grey:
-            image = image.convert("L").convert("RGB")
-        return np.asarray(image)

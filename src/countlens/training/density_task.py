@@ -10,9 +10,9 @@ from countlens import checkpoint, hub, ranges
 from countlens.backends.torch_density import TorchDensity
 from countlens.config import HubFile, ModelInfo, Phrase
 from countlens.counter.density import DensityCounter
-from countlens.evaluation import predict, summarise
 from countlens.models.iiao.loss import DensityTargets
 from countlens.models.iiao.network import IIAO, DensityOutput
+from countlens.scoring import predict, summarise
 from countlens.training.crops import Cropper
 from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
@@ -27,8 +27,8 @@ Loss = Callable[[DensityOutput, DensityTargets], dict[str, Tensor]]
 class DensityTask:
     def __init__(
         self,
-        network: IIAO,
         info: ModelInfo,
+        network: IIAO,
         recipe: Recipe,
         order: Order,
         device: torch.device,
@@ -57,7 +57,7 @@ class DensityTask:
         """The error is each set's MAE relative to its mean count, so a sparse set has its say."""
         counter = DensityCounter("training", self._info, TorchDensity(network, self._device))
         by_set = {
-            part.source.path: predict(part.validation, lambda s: [(counter, None, s.all_objects)])
+            part.source.path: predict(counter, part.validation, lambda s: [(None, s.all_objects)])
             for part in self._order.parts
             if part.validation
         }
@@ -69,7 +69,7 @@ class DensityTask:
         )
         return Validation(
             float(error),
-            summarise(outcomes) | ({"by": figures} if len(figures) > 1 else {}),
+            summarise(outcomes) | ({"by": {"set": figures}} if len(figures) > 1 else {}),
             self._info.replace(calibration={"": calibration} if calibration else {}),
         )
 

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -24,35 +24,12 @@ from countlens.errors import TrainingError
 from countlens.files import replacing, write_text
 from countlens.quiet import quiet_loggers
 from countlens.training.recipe import Recipe
+from countlens.training.record import STATE, Record, Status
 from countlens.training.schedule import Clock, rate_factor
 from countlens.training.task import Task, Validation
 
-STATE = Path("training", "state.ckpt")
-HISTORY = Path("training", "history.json")
 _SECONDS_BETWEEN_SAVES = 45
 _SECONDS_FOR_EXPORT = 10
-
-
-@dataclass(frozen=True)
-class Status:
-    """What a progress display is told after each step."""
-
-    step: int
-    progress: float
-    loss: float
-    validation: dict[str, Any] | None = None  # a new row of the history
-
-
-@dataclass
-class Record:
-    """The plain part of a run's state. Lightning stores it beside the weights and the optimiser."""
-
-    provenance: dict[str, Any]
-    step: int = 0
-    progress: float = 0.0
-    seconds_left: float | None = None
-    best_error: float = math.inf
-    history: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Loop(LightningModule):
@@ -115,7 +92,7 @@ class Loop(LightningModule):
         self._update_average()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        record, marks = self.record, self.recipe.validations
+        record, marks = self.record, self.recipe.validations or math.ceil(self.epochs)
         record.step += 1
         self._steps_summed += 1
         before, record.progress = record.progress, self.clock.progress(record.step)
@@ -137,7 +114,9 @@ class Loop(LightningModule):
         # A young average forgets faster, or it would hold on to the starting weights.
         step = self.record.step
         decay = min(self.recipe.optimiser.average or 0.0, step / (step + 9))
-        pairs = zip(self.average.state_dict().values(), self.network.state_dict().values(), strict=True)
+        pairs = zip(
+            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+        )
         for average, latest in pairs:
             if average.is_floating_point():
                 average.lerp_(latest, 1 - decay)
@@ -160,7 +139,7 @@ class Loop(LightningModule):
             "validation": validation.figures,
         }
         record.history.append(row)
-        write_text(self.out / HISTORY, json.dumps(record.history, indent=1))
+        write_text(self.out / checkpoint.HISTORY, json.dumps(record.history, indent=1))
         self._term_sums.clear()
         self._steps_summed = 0
         self.clock.reserve = time.monotonic() - began + _SECONDS_FOR_EXPORT

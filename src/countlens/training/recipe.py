@@ -10,6 +10,8 @@ from countlens.config import Config, HubFile
 from countlens.errors import UsageError, one_line
 from countlens.models.iiao.loss import DensityLoss
 from countlens.models.iiao.targets import Kernel
+from countlens.models.w2net.loss import PointLoss
+from countlens.models.w2net.matcher import Matcher
 
 FOLDER = Path(__file__).parent.parent / "recipes"
 
@@ -27,6 +29,9 @@ class Source(Config):
     # Whether its validation pictures choose the weights, thresholds and range.
     validates: bool = True
     zoom: tuple[PositiveFloat, PositiveFloat] | None = None
+    fold: PositiveInt | None = None  # the fold that is kept out as the test split
+    # Off only to keep a benchmark's official training split whole.
+    drop_copies: bool = True
 
 
 class Optimiser(Config):
@@ -47,7 +52,13 @@ class Optimiser(Config):
     average: float | None = Field(None, gt=0, lt=1)
 
 
-class DensityTraining(Config):
+class Augmentation(Config):
+    grey: Share = 0.0
+    colour_jitter: Share = 0.0
+    blur: Share = 0.0
+
+
+class DensityTraining(Augmentation):
     """The defaults are the paper's."""
 
     backbone_weights: HubFile | None = None
@@ -55,10 +66,26 @@ class DensityTraining(Config):
     crop: int = Field(400, ge=32, multiple_of=16)
     kernel: Kernel = "fixed"
     zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
-    grey: Share = 0.0
-    colour_jitter: Share = 0.0
-    blur: Share = 0.0
     loss: DensityLoss = DensityLoss()
+
+
+class PointTraining(Augmentation):
+    """The defaults are the paper's, for REC-8K."""
+
+    # Each picture has this many fixed variants, so that their frozen features can be cached.
+    views: PositiveInt = 1
+    sides: tuple[PositiveInt, ...] = ()  # a view's `side`; by default the model's own
+    flip: bool = False
+    feature_dropout: float = Field(0.0, ge=0, lt=1)
+    cache_gigabytes: NonNegativeFloat = 8.0
+    captions_at_once: PositiveInt = 4
+    all_classes_in_caption: bool = False
+    any_phrase: bool = False  # let a network trained from scratch be asked for unseen phrases
+    # Choose the rule and the threshold on validation, instead of keeping the settings' own.
+    fit_rule: bool = False
+    keep_best: Literal["f1", "f1_paper", "mae"] = "f1_paper"
+    matcher: Matcher = Matcher()
+    loss: PointLoss = PointLoss()
 
 
 class Recipe(Config):
@@ -67,27 +94,52 @@ class Recipe(Config):
     seed: NonNegativeInt = 0
     precision: Literal["auto", "32", "bf16"] = "auto"
     half_weights: bool = False
-    validations: PositiveInt = 10
+    validations: PositiveInt | None = None  # evenly spread; by default one for each epoch
+    protocol: str | None = None  # a paper's rules become the model's own settings
     # Changes to the starting model's, or to the defaults.
     architecture: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     data: tuple[Source, ...] = ()
     optimiser: Optimiser = Optimiser()
     density: DensityTraining = DensityTraining()
+    points: PointTraining = PointTraining()
 
 
-def recipe_names() -> list[str]:
-    return sorted(path.stem for path in FOLDER.glob("*.toml"))
+def built_in(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.toml"))
 
 
-def read_recipe(name: str | Path) -> Recipe:
-    """A built-in recipe by name, or a file."""
-    path = FOLDER / f"{name}.toml" if name in recipe_names() else Path(name)
+def read_toml(name: str | Path, folder: Path, kind: str) -> tuple[Path, dict[str, Any]]:
+    """A built-in file by name, or the user's own."""
+    path = folder / f"{name}.toml" if name in built_in(folder) else Path(name)
     if not path.is_file():
         raise UsageError(
-            f"unknown recipe '{name}': give a TOML file or one of {', '.join(recipe_names())}"
+            f"unknown {kind} '{name}': give a TOML file or one of {', '.join(built_in(folder))}"
         )
     try:
-        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return path, tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
+        raise UsageError(f"{path}: not a valid {kind} ({one_line(error)})") from None
+
+
+def read_recipe(name: str | Path, changes: dict[str, Any] | None = None) -> Recipe:
+    """A recipe that names a built-in one as its `base` holds only what differs from that."""
+    path, content = read_toml(name, FOLDER, "recipe")
+    while base := content.pop("base", None):
+        if base not in built_in(FOLDER):
+            raise UsageError(f"{path}: its base must be one of {', '.join(built_in(FOLDER))}")
+        content = merged(read_toml(base, FOLDER, "recipe")[1], content)
+    try:
+        return Recipe.model_validate(merged(content, changes or {}))
+    except ValueError as error:
         raise UsageError(f"{path}: not a valid recipe ({one_line(error)})") from None
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key; anything else is replaced."""
+    tables = {
+        key: merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return base | changes | tables

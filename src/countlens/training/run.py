@@ -10,14 +10,16 @@ from typing import Any
 
 import torch
 
-from countlens import checkpoint
+from countlens import checkpoint, hub
 from countlens.backends.devices import has_fast_bfloat16, resolve_device
 from countlens.config import IIAOConfig, ModelInfo
-from countlens.errors import TrainingError, UsageError, one_line
+from countlens.errors import TrainingError, UsageError, one_line, require_extra
 from countlens.export import export_density
-from countlens.models.iiao.network import IIAO
-from countlens.training import loop
+from countlens.fetch import copy_frozen_parts
+from countlens.files import require_empty
+from countlens.models.loading import load_iiao
 from countlens.training.recipe import Recipe, read_recipe
+from countlens.training.record import STATE, Record, Status
 from countlens.training.schedule import Clock
 from countlens.training.sources import Order, Part, read_parts
 from countlens.training.start import build_task
@@ -33,7 +35,7 @@ def train(
     resume: bool = False,
     device: str = "auto",
     on_problem: Callable[[str], None] = lambda problem: None,
-    on_status: Callable[[loop.Status], None] = lambda status: None,
+    on_status: Callable[[Status], None] = lambda status: None,
     **custom: Any,
 ) -> ModelInfo:
     """Train, keep the weights that do best on validation in `out`, and describe them.
@@ -41,11 +43,14 @@ def train(
     `custom` may hold a `loss` and, for W2-Net, a `matcher` to use in place of the recipe's.
     """
     began, out = time.monotonic(), Path(out)
+    require_extra("train", "lightning", "onnxscript", "matplotlib")
+    from countlens.training import loop
+
     if minutes is not None and not 0 < minutes < math.inf:
         raise UsageError("minutes must be a number above 0")
     earlier = _read_record(out) if resume else None
-    if not resume and out.exists() and (out.is_file() or any(out.iterdir())):
-        raise UsageError(f"{out}: is not empty; choose a new folder, or resume the run in it")
+    if not resume:
+        require_empty(out, "choose a new folder, or resume the run in it")
     where = resolve_device(device)
     chosen, parts = _plan(Path(data), recipe, model, earlier)
     for problem in (problem for part in parts for problem in part.dataset.problems):
@@ -56,13 +61,15 @@ def train(
     }
     if earlier and earlier.provenance != provenance:
         raise UsageError(f"{out}: was started with other data or settings; use a new folder")
-    record = earlier or loop.Record(provenance)
+    record = earlier or Record(provenance)
     order = Order(parts, chosen.optimiser.batch, chosen.seed)
     steps = chosen.optimiser.steps or math.ceil(chosen.optimiser.epochs * order.steps_per_epoch)
     if record.progress >= 1:  # the time ran out, not the steps: go on from there
         record.progress, record.seconds_left = record.step / steps, None
     seconds = record.seconds_left if minutes is None else 60 * minutes
-    bfloat16 = has_fast_bfloat16(where) if chosen.precision == "auto" else chosen.precision == "bf16"
+    bfloat16 = (
+        has_fast_bfloat16(where) if chosen.precision == "auto" else chosen.precision == "bf16"
+    )
     with torch.random.fork_rng():
         torch.manual_seed(chosen.seed)
         if record.step < steps:
@@ -72,6 +79,12 @@ def train(
             epochs = steps / order.steps_per_epoch
             module = loop.Loop(task, chosen, record, clock, epochs, out, on_status)
             loop.run(module, where, bfloat16, resume)
+        if (
+            chosen.start
+            and (source := checkpoint.locate(chosen.start)).joinpath(hub.FROZEN_FOLDER).is_dir()
+        ):
+            # Whoever starts from a self-contained folder may have no network.
+            copy_frozen_parts(checkpoint.read_info(out).architecture, source, out)
         return _finish(out)
 
 
@@ -79,7 +92,7 @@ def _plan(
     data: Path,
     recipe: str | Path | Recipe | None,
     model: str | os.PathLike[str] | None,
-    earlier: loop.Record | None,
+    earlier: Record | None,
 ) -> tuple[Recipe, list[Part]]:
     """The recipe and its data. Without a recipe, the starting model or the labels choose one."""
     start = None if model is None else os.fspath(model)
@@ -110,20 +123,21 @@ def _describe(part: Part) -> dict[str, Any]:
     }
 
 
-def _read_record(out: Path) -> loop.Record:
-    path = out / loop.STATE
+def _read_record(out: Path) -> Record:
+    path = out / STATE
     if not path.is_file():
         raise UsageError(f"{out}: holds no run to resume; start one without resuming")
     try:
-        return loop.Record(**torch.load(path, "cpu", weights_only=True)["record"])
+        return Record(**torch.load(path, "cpu", weights_only=True)["record"])
     except (OSError, RuntimeError, EOFError, KeyError, TypeError, pickle.UnpicklingError) as error:
         raise TrainingError(f"{path}: cannot be resumed ({one_line(error)})") from None
 
 
 def _finish(out: Path) -> ModelInfo:
+    from countlens.report.pages import save_training_report
+
     info = checkpoint.read_info(out)
     if isinstance(info.architecture, IIAOConfig):
-        network = IIAO(info.architecture, info.normalisation)
-        checkpoint.load_strictly(network, checkpoint.read_tensors(out / checkpoint.WEIGHTS), out)
-        export_density(network, out / checkpoint.ONNX)
+        export_density(load_iiao(out, info), out / checkpoint.ONNX)
+    save_training_report(info, out)
     return info

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from countlens.data import Dataset, Sample, read_dataset, relabel
-from countlens.data.splits import with_validation
+from countlens.data.splits import with_fold, with_validation
 from countlens.errors import DataError
 from countlens.training.recipe import Source
 
@@ -31,7 +31,9 @@ def read_parts(data: Path, sources: tuple[Source, ...]) -> list[Part]:
     parts = []
     for source in sources:
         dataset = read_dataset(data / source.path)
-        dataset = with_validation(relabel(dataset, source.labels) if source.labels else dataset)
+        dataset = relabel(dataset, source.labels) if source.labels else dataset
+        dataset = with_fold(dataset, source.fold) if source.fold else dataset
+        dataset = with_validation(dataset, source.drop_copies)
         training, validation = (
             [sample for sample in dataset.samples if sample.split == split]
             for split in ("train", "val")

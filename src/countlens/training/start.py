@@ -1,21 +1,109 @@
 """The network that a run starts from, and the task that trains it."""
 
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from countlens import checkpoint
-from countlens.config import IIAOConfig, ModelInfo, Settings
+from countlens import checkpoint, hub
+from countlens.config import HubFile, IIAOConfig, ModelInfo, Settings, W2NetConfig
+from countlens.errors import UsageError
+from countlens.files import sha256
 from countlens.models.iiao.network import IIAO
+from countlens.models.loading import load_iiao, load_w2net
+from countlens.models.w2net.network import W2Net, with_where_to_see
+from countlens.protocols import protocol_settings
 from countlens.training.density_task import DensityTask, load_backbone
 from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
 from countlens.training.task import Task
 
+if TYPE_CHECKING:
+    from countlens.models.w2net.frozen import Encoders
 
-def build_task(recipe: Recipe, order: Order, device: torch.device, bfloat16: bool, **custom: Any) -> Task:
-    config = IIAOConfig().replace(**recipe.architecture)
-    info = ModelInfo(description=recipe.description, architecture=config, settings=Settings().replace(**recipe.settings))
-    network = IIAO(config)
-    load_backbone(network, recipe.density.backbone_weights)
-    return DensityTask(network, info, recipe, order, device)
+
+class DensityStart(NamedTuple):
+    info: ModelInfo
+    network: IIAO
+
+
+class PointStart(NamedTuple):
+    info: ModelInfo
+    network: W2Net
+    encoders: "Encoders"
+
+
+def build_task(
+    recipe: Recipe, order: Order, device: torch.device, bfloat16: bool, **custom: Any
+) -> Task:
+    start = starting_point(recipe, device)
+    if isinstance(start, PointStart):
+        from countlens.training.point_task import PointTask  # transformers is slow to import
+
+        return PointTask(*start, recipe, order, bfloat16, **custom)
+    if "matcher" in custom:
+        raise UsageError("a density model has no matcher")
+    if recipe.start is None and recipe.density.backbone_weights:
+        load_backbone(start.network, recipe.density.backbone_weights)
+    return DensityTask(*start, recipe, order, device, **custom)
+
+
+def starting_point(recipe: Recipe, device: torch.device) -> DensityStart | PointStart:
+    method = recipe.architecture.get("method")
+    folder = None if recipe.start is None else checkpoint.locate(recipe.start)
+    if folder:
+        its_method = checkpoint.method_of(folder)
+        if method not in (None, its_method):
+            raise UsageError(f"the recipe trains {method}, but '{recipe.start}' is {its_method}")
+        method = its_method
+    if method == "w2net":
+        return _point_start(recipe, folder, device)
+    if method != "iiao":
+        raise UsageError('the recipe needs a model to start from, or method = "iiao" or "w2net"')
+    info = _planned(
+        recipe, checkpoint.read_info(folder) if folder else ModelInfo(architecture=IIAOConfig())
+    )
+    assert isinstance(info.architecture, IIAOConfig)
+    return DensityStart(info, load_iiao(folder, info) if folder else IIAO(info.architecture))
+
+
+def _planned(recipe: Recipe, start: ModelInfo) -> ModelInfo:
+    settings = start.settings
+    if recipe.protocol:
+        settings = protocol_settings(recipe.protocol, start.architecture.method)
+    return start.replace(
+        description=recipe.description,
+        architecture=start.architecture.replace(**recipe.architecture),
+        settings=settings.replace(**recipe.settings),
+        any_phrase=start.any_phrase or recipe.points.any_phrase,
+        calibration={},
+    )
+
+
+def _point_start(recipe: Recipe, folder: Path | None, device: torch.device) -> PointStart:
+    from countlens.models.w2net.frozen import load_encoders
+
+    if recipe.start is None:
+        start = ModelInfo(architecture=W2NetConfig(), settings=Settings(resize="short_side"))
+        info, tensors = _planned(recipe, start), None
+        assert isinstance(info.architecture, W2NetConfig)
+        encoders = load_encoders(info.architecture, info.normalisation, device, None)
+    else:
+        start, started, encoders = load_w2net(recipe.start, device)
+        info, tensors = _planned(recipe, start), started.state_dict()
+    assert isinstance(info.architecture, W2NetConfig)
+    config = info.architecture.replace(
+        image_backbone=_pinned(info.architecture.image_backbone, folder),
+        text_encoder=_pinned(info.architecture.text_encoder, folder),
+    )
+    network = W2Net(config)
+    if tensors is not None:
+        checkpoint.load_strictly(network, with_where_to_see(tensors, network), recipe.start)
+    return PointStart(info.replace(architecture=config), network, encoders)
+
+
+def _pinned(part: HubFile, beside: Path | None) -> HubFile:
+    """With its hash, so that the model can never count on other frozen weights."""
+    folder = hub.fetch_folder(part, (hub.WEIGHTS,), beside)
+    name = checkpoint.lasting_name(part.name)
+    return part.replace(name=name, sha256=part.sha256 or sha256(folder / hub.WEIGHTS))

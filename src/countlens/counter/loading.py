@@ -1,0 +1,84 @@
+"""Loading a counter, and choosing one for a prompt."""
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Unpack
+
+from countlens import checkpoint, phrases, vocabulary
+from countlens.config import ModelInfo
+from countlens.counter.base import Counter, Options, Prompt, as_list, prompt_text
+from countlens.counter.density import DensityCounter
+from countlens.media import Source
+from countlens.result import Count
+
+_MODELS_KEPT = 4
+_loading = threading.Lock()
+
+
+def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Counter:
+    """Load crowd, compact, open, a model folder or a hub id, to count with it many times."""
+    name = os.fspath(model)
+    folder = checkpoint.locate(name)
+    density = checkpoint.method_of(folder) == "iiao"
+    # torch is imported only below this, so that a crowd count on a CPU never pays for it.
+    if density and device in ("auto", "cpu") and (folder / checkpoint.ONNX).is_file():
+        from countlens.backends.onnx_density import OnnxDensity
+
+        info = checkpoint.read_info(folder)
+        return DensityCounter(name, info, OnnxDensity(folder / checkpoint.ONNX))
+
+    from countlens.backends.devices import resolve_device
+    from countlens.models.loading import load_iiao, load_w2net
+
+    where = resolve_device(device)
+    if density:
+        from countlens.backends.torch_density import TorchDensity
+
+        info = checkpoint.read_info(folder)
+        return DensityCounter(name, info, TorchDensity(load_iiao(folder, info), where))
+
+    from countlens.backends.torch_points import TorchPoints
+    from countlens.counter.points import PointCounter
+
+    info, network, encoders = load_w2net(name, where)
+    return PointCounter(name, info, TorchPoints(network, encoders))
+
+
+def choose_model(prompt: Prompt, exclude: Sequence[str] = ()) -> str:
+    """The built-in model for one prompt, whatever other prompts there are."""
+    text = prompt_text(prompt)
+    if text is None or (phrases.means_crowd(text) and not exclude):
+        return "crowd"
+    known = all(vocabulary.known_phrase(compact_info(), phrase) for phrase in (text, *exclude))
+    return "compact" if known else "open"
+
+
+@cache
+def compact_info() -> ModelInfo:
+    return checkpoint.read_info(checkpoint.BUNDLED["compact"])
+
+
+def count(
+    image: Source,
+    prompt: Prompt = None,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    exclude: str | Sequence[str] = (),
+    **options: Unpack[Options],
+) -> Count:
+    """Count people, or what `prompt` describes. Models stay loaded between calls."""
+    name = choose_model(prompt, as_list(exclude)) if model is None else os.fspath(model)
+    # A folder may be trained again while this process runs.
+    files = sorted(checkpoint.locate(name).resolve().iterdir())
+    version = tuple((file, file.stat().st_mtime_ns) for file in files if file.is_file())
+    with _loading:
+        counter = _kept(name, device, version)
+    return counter.count(image, prompt, exclude=exclude, **options)
+
+
+@lru_cache(_MODELS_KEPT)
+def _kept(name: str, device: str, version: object) -> Counter:
+    return load(name, device)

@@ -1,0 +1,151 @@
+"""Training W2-Net."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional as F
+
+from countlens import phrases, ranges, vocabulary
+from countlens.backends.torch_points import TorchPoints
+from countlens.config import Calibration, ModelInfo, Phrase, Rule, Settings
+from countlens.counter.points import PointCounter
+from countlens.errors import DataError
+from countlens.models.w2net.frozen import Encoders
+from countlens.models.w2net.loss import Match
+from countlens.models.w2net.matcher import PointTargets
+from countlens.models.w2net.network import PointOutput, W2Net
+from countlens.models.w2net.text import Text
+from countlens.scoring import MOST_GROUPS, Outcome, grouped, predict, summarise
+from countlens.training import fitting
+from countlens.training.feature_cache import FeatureCache
+from countlens.training.recipe import Recipe
+from countlens.training.sources import Order, Part
+from countlens.training.task import Validation
+from countlens.training.views import View, Viewer
+
+_RANGE_POWER = 0.5
+_RULES_AFTER_TUNING: tuple[Rule, ...] = ("mean_token", "every_token", "class_word")
+
+Loss = Callable[[PointOutput, Text, Sequence[PointTargets], Match], dict[str, Tensor]]
+
+
+class PointTask:
+    def __init__(
+        self,
+        info: ModelInfo,
+        network: W2Net,
+        encoders: Encoders,
+        recipe: Recipe,
+        order: Order,
+        bfloat16: bool,
+        loss: Loss | None = None,
+        matcher: Match | None = None,
+    ) -> None:
+        self.network, self._encoders, self._order = network, encoders, order
+        self._training, self._bfloat16 = recipe.points, bfloat16
+        self._loss, self._matcher = loss or recipe.points.loss, matcher or recipe.points.matcher
+        self._phrases = _phrases_of(order.parts, info)
+        in_training = {label for p in order.parts for s in p.training for label in s.objects}
+        trained = {label: p for label, p in self._phrases.items() if label in in_training}
+        if not trained:
+            raise DataError("the points have no labels; W2-Net needs the phrase to count by")
+        for phrase in self._phrases.values():
+            encoders.captioner(phrase)  # refuses a bad label before any time is spent
+        self._info = info.replace(vocabulary=tuple(dict.fromkeys(trained.values())), calibration={})
+        self._viewer = Viewer(recipe.points, info.settings, trained, encoders)
+        config = network.config
+        self._cache = FeatureCache(
+            encoders.encode_image,
+            f"{config.image_backbone.sha256} {config.backbone_layers} {info.normalisation}",
+            encoders.device,
+            recipe.points.cache_gigabytes,
+        )
+
+    def batch(self, step: int) -> list[View]:
+        return [self._viewer(sample, random) for _, sample, random in self._order.draw(step)]
+
+    def losses(self, batch: list[View]) -> Iterator[dict[str, Tensor]]:
+        most = self.network.config.learned_queries or np.inf
+        matches = max(1, sum(min(len(t.points), most) for view in batch for t in view.targets))
+        at_once = self._training.captions_at_once
+        for pixels, captions, targets in batch:
+            maps = [
+                F.dropout2d(level, self._training.feature_dropout)
+                for level in self._cache.features(pixels, self._bfloat16)
+            ]
+            for start in range(0, len(captions), at_once):
+                text = self._encoders.encode_text(captions[start : start + at_once])
+                output = self.network(self.network.neck(maps), text, self._info.settings.queries)
+                terms = self._loss(output, text, targets[start : start + at_once], self._matcher)
+                yield {
+                    k: term / matches if term.requires_grad else term for k, term in terms.items()
+                }
+
+    def validate(self, network: W2Net) -> Validation:
+        backend = TorchPoints(network, self._encoders, self._cache.features)
+        # Any phrase, because validation may hold some that training does not.
+        info = self._info.replace(any_phrase=True, training={"running": True})
+        counter = PointCounter("training", info, backend)
+        settings = self._fit_rule(counter) if self._training.fit_rule else info.settings
+        outcomes = self._predict(counter, settings)
+        by_phrase = grouped(outcomes, lambda outcome: outcome.count.prompt)
+        each = {text: summarise(found) for text, found in by_phrase.items()}
+        figures = summarise(outcomes) | {
+            "by": {"prompt": each} if 1 < len(each) <= MOST_GROUPS else {}
+        }
+        scored = {text: found["f1"] for text, found in each.items() if found["mean_true"]}
+        error = {
+            "f1": 1 - float(np.mean(list(scored.values()) or figures["f1"])),
+            "f1_paper": 1 - figures["f1_paper"],
+            "mae": figures["mae"],
+        }[self._training.keep_best]
+        calibration = {
+            text: fitted for text, found in by_phrase.items() if (fitted := _calibrate(found))
+        }
+        known = tuple(p.replace(validation_f1=scored.get(p.text)) for p in self._info.vocabulary)
+        fitted_info = self._info.replace(
+            settings=settings, calibration=calibration, vocabulary=known
+        )
+        return Validation(error, figures, fitted_info)
+
+    def _fit_rule(self, counter: PointCounter) -> Settings:
+        own = self._info.settings
+        # From scratch all target tokens learn alike, so the rules differ only after pretraining.
+        rules = _RULES_AFTER_TUNING if self.network.config.learned_queries else (own.rule,)
+        loose = {"threshold": fitting.LOWEST_THRESHOLD, "merge_overlap": None, "tile": "off"}
+        rated = []
+        for settings in (own.replace(rule=rule) for rule in rules):
+            candidates = self._predict(counter, settings.model_copy(update=loose))
+            rated += fitting.rated_settings(candidates, settings)
+        return max(rated, key=lambda pair: pair[0])[1]
+
+    def _predict(self, counter: PointCounter, settings: Settings) -> list[Outcome]:
+        return predict(
+            counter,
+            [sample for part in self._order.parts for sample in part.validation],
+            lambda sample: [
+                (self._phrases[label], objects)
+                for label, objects in sample.answers(self._phrases).items()
+            ],
+            settings=settings,
+        )
+
+
+def _calibrate(outcomes: list[Outcome]) -> Calibration | None:
+    counts = [(outcome.count.count, len(outcome.truth)) for outcome in outcomes]
+    return ranges.calibrate(*np.transpose(counts), power=_RANGE_POWER)
+
+
+def _phrases_of(parts: list[Part], start: ModelInfo) -> dict[str, Phrase]:
+    """Label -> phrase. A rewording of one that the starting model knows stays that phrase."""
+    found = {}
+    for part in parts:
+        for label in part.dataset.labels:
+            annotated = part.dataset.phrases.get(label) or vocabulary.known_phrase(start, label)
+            phrase = annotated or Phrase(text=phrases.clean(label))
+            # A bare class number means nothing outside its own set.
+            old = [o for o, new in part.source.labels.items() if new == label and not o.isdigit()]
+            labels = tuple(dict.fromkeys([*phrase.labels, *old]))
+            found[label] = phrase.model_copy(update={"labels": labels, "validation_f1": None})
+    return found
