@@ -15,8 +15,8 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
-WORDS = """a the person people red blue green car cat dot square wearing without not with helmet mask
-big in on riding bicycle walking parked black king s ##s ##ing ,"""
+WORDS = """a the person people red blue green car cat dot square wearing without not with helmet
+mask big in on riding bicycle walking parked black king s ##s ##ing ,"""
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -39,6 +39,7 @@ class Settings(Config):
     rule: Rule = "mean_token"
     threshold: float = Field(0.35, gt=0, lt=1)
     merge_overlap: float | None = Field(None, gt=0, le=1)
+    density_floor: float = Field(0.0, ge=0)
     protocol: str | None = None
 
 

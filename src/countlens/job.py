@@ -63,10 +63,11 @@ class Job:
                 self.refused[prompt] = error
 
     def count(self, source: Path) -> Counted:
+        counts: dict[str | None, Count] = {}
         try:
             if source.is_dir():
                 raise PictureError(f"{source}: the folder holds no pictures")
-            picture, counts = load_picture(source), {}
+            picture = load_picture(source)
             for counter, prompts in self.counters.items():
                 found = counter.count_loaded(
                     picture, str(source), prompts, self.exclude, **self.options

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-from countlens import metrics
+from countlens import metrics, ranges
+from countlens.config import Calibration
 from countlens.counter.base import Counter, Options, Prompt
 from countlens.data import Objects, Sample
 from countlens.result import Count
@@ -85,6 +86,11 @@ def _localisation(outcomes: Sequence[Outcome]) -> dict[str, float]:
         for suffix, matches in (("", ours), ("_paper", paper), ("_fixed", fixed))
         for name in ("precision", "recall", "f1")
     }
+
+
+def calibrate(outcomes: Sequence[Outcome], power: float) -> Calibration | None:
+    counts = [outcome.count.count for outcome in outcomes]
+    return ranges.calibrate(counts, [len(outcome.truth) for outcome in outcomes], power)
 
 
 def grouped(

@@ -16,6 +16,13 @@ class Window(NamedTuple):
     right: int
     bottom: int
 
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self.right - self.left, self.bottom - self.top
+
+    def shifted(self, x: int, y: int) -> "Window":
+        return Window(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
 
 class Tile(NamedTuple):
     """`seen` goes through the network; only `owned`, inside it, counts. Owned parts partition."""

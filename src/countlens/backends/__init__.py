@@ -27,6 +27,7 @@ class QueryScores(NamedTuple):
 
     scores: Floats  # (Q, T), for each token
     boxes: Floats  # (Q, 4): normalised cx, cy, w, h
+    capacity: int  # about the most objects that this pass could have told apart
 
 
 class PointBackend(Protocol):

@@ -1,5 +1,6 @@
 """W2-Net on torch."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -11,6 +12,8 @@ from countlens.models.w2net.captions import Caption
 from countlens.models.w2net.frozen import Encoders
 from countlens.models.w2net.network import W2Net
 from countlens.result import Pixels
+
+_CELLS_PER_OBJECT = 6
 
 
 class TorchPoints:
@@ -38,5 +41,11 @@ class TorchPoints:
         for caption in captions:
             output = self.network(tokens, self.encoders.encode_text([caption]), queries)
             logits, boxes = output.layers[-1]
-            answers.append(QueryScores(logits[0].sigmoid().cpu().numpy(), boxes[0].cpu().numpy()))
+            scores = logits[0].sigmoid().cpu().numpy()
+            # Where queries follow the picture, its cells set the limit.
+            cells = math.prod(tokens.shapes[0])
+            capacity = (
+                len(scores) if self.network.config.learned_queries else cells // _CELLS_PER_OBJECT
+            )
+            answers.append(QueryScores(scores, boxes[0].cpu().numpy(), capacity))
         return answers

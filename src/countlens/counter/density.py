@@ -14,6 +14,7 @@ from countlens.counter.base import Counter, Prompt, prompt_text
 from countlens.errors import ModelError, PictureError, PromptError, UsageError
 from countlens.media import resized
 from countlens.placement import place_points
+from countlens.result import Pixels
 
 _STRIDE = 8
 _SIZE_MULTIPLE = 16
@@ -90,28 +91,29 @@ class DensityCounter(Counter):
         if width * height > (_MOST_PIXELS if tiled else _MOST_UNTILED_PIXELS):
             raise PictureError(f"{width} x {height} is too large to count; give a smaller scale")
         if not tiled or width * height <= _TILE_SIDE**2:
-            return self.backend.run(resized(picture, size))
+            return self._maps(resized(picture, size), settings)
         to_picture = np.tile(np.divide(picture.size, size), 2)
         joined: list[np.ndarray] = []
         for seen, owned in tiling.tiles(size, _TILE_SIDE, _TILE_MARGIN, _SIZE_MULTIPLE):
             box = np.minimum(seen * to_picture, np.tile(picture.size, 2))
-            seen_size = (seen.right - seen.left, seen.bottom - seen.top)
-            parts = self.backend.run(resized(picture, seen_size, tuple(box)))
+            parts = self._maps(resized(picture, seen.size_wh, tuple(box)), settings)
             found = [part for part in parts if part is not None]
             joined = joined or [
                 np.empty((height // _STRIDE, width // _STRIDE), "f4") for _ in found
             ]
             for whole, part in zip(joined, found, strict=True):
-                whole[_cells(owned)] = part[_cells(owned, seen.left, seen.top)]
+                whole[_cells(owned)] = part[_cells(owned.shifted(-seen.left, -seen.top))]
         return DensityMaps(*joined)
 
+    def _maps(self, pixels: Pixels, settings: Settings) -> DensityMaps:
+        maps = self.backend.run(pixels)
+        # A softplus is never quite zero, and over a large empty picture that adds up to people.
+        return maps._replace(density=maps.density * (maps.density >= settings.density_floor))
 
-def _cells(window: tiling.Window, left: int = 0, top: int = 0) -> tuple[slice, slice]:
-    """The cells of a window, in a map whose corner lies at (left, top)."""
-    return (
-        slice((window.top - top) // _STRIDE, (window.bottom - top) // _STRIDE),
-        slice((window.left - left) // _STRIDE, (window.right - left) // _STRIDE),
-    )
+
+def _cells(window: tiling.Window) -> tuple[slice, slice]:
+    left, top, right, bottom = (edge // _STRIDE for edge in window)
+    return slice(top, bottom), slice(left, right)
 
 
 def median_head_size(maps: DensityMaps) -> float | None:

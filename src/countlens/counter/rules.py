@@ -68,11 +68,17 @@ def merge_duplicates(found: Found, overlap: float | None) -> Found:
     return found.where(kept)
 
 
-def without(found: Found, excluded: Found) -> Found:
-    """Drop the objects that an excluded phrase found too, with a higher score."""
+def without(found: Found, rivals: Found, overlap: float = _SAME_OBJECT_OVERLAP) -> Found:
+    """Drop the objects that `rivals` holds too, with a score at least as high."""
     kept = np.ones(len(found.scores), bool)
     for start in range(0, len(kept), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        same = overlaps(found.where(rows), excluded) > _SAME_OBJECT_OVERLAP
-        kept[rows] = ~(same & (excluded.scores > found.scores[rows, None])).any(1)
+        same = overlaps(found.where(rows), rivals) > overlap
+        kept[rows] = ~(same & (rivals.scores >= found.scores[rows, None])).any(1)
     return found.where(kept)
+
+
+def union(first: Found, second: Found, overlap: float) -> Found:
+    """The objects of two looks, best first; one that both saw counts once."""
+    second = without(second, first, overlap)
+    return merge_duplicates(Found.joined([without(first, second, overlap), second]), None)

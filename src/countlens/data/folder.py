@@ -15,6 +15,8 @@ from countlens.errors import DataError, one_line
 from countlens.media import is_picture, list_files
 from countlens.result import Floats
 
+_PARSE_FAILURES = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
 
 class DataFolder:
     """`path` is a folder, or one annotation file, whose pictures then lie near it."""
@@ -90,17 +92,10 @@ class DataFolder:
 @contextmanager
 def reading(where: object, expected: str, *also: type[Exception]) -> Iterator[None]:
     """Turn any failure to parse into an error that names the file."""
+    failures: tuple[type[Exception], ...] = (*_PARSE_FAILURES, *also)
     try:
         yield
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        *also,
-    ) as error:
+    except failures as error:
         raise DataError(f"{where}: cannot be read as {expected} ({one_line(error)})") from None
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from countlens import checkpoint, hub, ranges
+from countlens import checkpoint, hub
 from countlens.backends.torch_density import TorchDensity
 from countlens.config import HubFile, ModelInfo, Phrase
 from countlens.counter.density import DensityCounter
 from countlens.models.iiao.loss import DensityTargets
 from countlens.models.iiao.network import IIAO, DensityOutput
-from countlens.scoring import predict, summarise
+from countlens.scoring import calibrate, predict, summarise
 from countlens.training.crops import Cropper
 from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
@@ -64,9 +64,7 @@ class DensityTask:
         outcomes = [outcome for found in by_set.values() for outcome in found]
         figures = {path: summarise(found) for path, found in by_set.items()}
         error = np.mean([found["mae"] / (found["mean_true"] + 1) for found in figures.values()])
-        calibration = ranges.calibrate(
-            [o.count.count for o in outcomes], [len(o.truth) for o in outcomes], _RANGE_POWER
-        )
+        calibration = calibrate(outcomes, _RANGE_POWER)
         return Validation(
             float(error),
             summarise(outcomes) | ({"by": {"set": figures}} if len(figures) > 1 else {}),

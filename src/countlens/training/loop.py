@@ -72,6 +72,7 @@ class Loop(LightningModule):
         for group in optimiser.param_groups:
             group["lr"] = factor * group["full_rate"]
         optimiser.zero_grad()
+        torch.manual_seed(hash((self.recipe.seed, record.step)))  # so dropout resumes too
         self._loss = 0.0
         for terms in self.task.losses(batch):
             loss = torch.stack([term for term in terms.values() if term.requires_grad]).sum()
@@ -122,7 +123,7 @@ class Loop(LightningModule):
                 average.lerp_(latest, 1 - decay)
 
     def validate_and_keep(self) -> dict[str, Any]:
-        """Score the weights exactly as they would be stored, and store them if they are the best."""
+        """Score the weights exactly as they would be stored, and store the best."""
         began, record = time.monotonic(), self.record
         tensors = {name: self._stored(tensor) for name, tensor in self.average.state_dict().items()}
         network = copy.deepcopy(self.average).eval()

@@ -1,14 +1,15 @@
 """Training W2-Net."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from countlens import phrases, ranges, vocabulary
+from countlens import phrases, vocabulary
 from countlens.backends.torch_points import TorchPoints
-from countlens.config import Calibration, ModelInfo, Phrase, Rule, Settings
+from countlens.config import ModelInfo, Phrase, Rule, Settings
 from countlens.counter.points import PointCounter
 from countlens.errors import DataError
 from countlens.models.w2net.frozen import Encoders
@@ -16,7 +17,7 @@ from countlens.models.w2net.loss import Match
 from countlens.models.w2net.matcher import PointTargets
 from countlens.models.w2net.network import PointOutput, W2Net
 from countlens.models.w2net.text import Text
-from countlens.scoring import MOST_GROUPS, Outcome, grouped, predict, summarise
+from countlens.scoring import MOST_GROUPS, Outcome, calibrate, grouped, predict, summarise
 from countlens.training import fitting
 from countlens.training.feature_cache import FeatureCache
 from countlens.training.recipe import Recipe
@@ -91,7 +92,7 @@ class PointTask:
         outcomes = self._predict(counter, settings)
         by_phrase = grouped(outcomes, lambda outcome: outcome.count.prompt)
         each = {text: summarise(found) for text, found in by_phrase.items()}
-        figures = summarise(outcomes) | {
+        figures: dict[str, Any] = summarise(outcomes) | {
             "by": {"prompt": each} if 1 < len(each) <= MOST_GROUPS else {}
         }
         scored = {text: found["f1"] for text, found in each.items() if found["mean_true"]}
@@ -101,7 +102,9 @@ class PointTask:
             "mae": figures["mae"],
         }[self._training.keep_best]
         calibration = {
-            text: fitted for text, found in by_phrase.items() if (fitted := _calibrate(found))
+            text: fitted
+            for text, found in by_phrase.items()
+            if (fitted := calibrate(found, _RANGE_POWER))
         }
         known = tuple(p.replace(validation_f1=scored.get(p.text)) for p in self._info.vocabulary)
         fitted_info = self._info.replace(
@@ -114,7 +117,7 @@ class PointTask:
         # From scratch all target tokens learn alike, so the rules differ only after pretraining.
         rules = _RULES_AFTER_TUNING if self.network.config.learned_queries else (own.rule,)
         loose = {"threshold": fitting.LOWEST_THRESHOLD, "merge_overlap": None, "tile": "off"}
-        rated = []
+        rated: list[tuple[float, Settings]] = []
         for settings in (own.replace(rule=rule) for rule in rules):
             candidates = self._predict(counter, settings.model_copy(update=loose))
             rated += fitting.rated_settings(candidates, settings)
@@ -130,11 +133,6 @@ class PointTask:
             ],
             settings=settings,
         )
-
-
-def _calibrate(outcomes: list[Outcome]) -> Calibration | None:
-    counts = [(outcome.count.count, len(outcome.truth)) for outcome in outcomes]
-    return ranges.calibrate(*np.transpose(counts), power=_RANGE_POWER)
 
 
 def _phrases_of(parts: list[Part], start: ModelInfo) -> dict[str, Phrase]:

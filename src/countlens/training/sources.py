@@ -82,4 +82,4 @@ def _epoch(sizes: tuple[int, ...], quotas: tuple[int, ...], seed: int, epoch: in
         for number, (size, quota) in enumerate(zip(sizes, quotas, strict=True))
         for index in np.resize(random.permutation(size), quota)
     ]
-    return random.permutation(pairs)
+    return random.permutation(np.array(pairs))

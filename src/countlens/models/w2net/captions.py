@@ -44,7 +44,7 @@ class Captioner:
             raise ModelError(f"{vocabulary_file}: not a tokenizer ({one_line(error)})") from None
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._separators = [self._tokenizer.token_to_id(token) for token in _SEPARATORS]
+        self._separators = np.array([self._tokenizer.token_to_id(token) for token in _SEPARATORS])
         self._max_tokens = max_tokens
 
     def __call__(

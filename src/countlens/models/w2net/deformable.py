@@ -6,7 +6,7 @@ So a single `embedding_bag` does both, without ever storing the samples.
 
 import math
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -55,7 +55,7 @@ class DeformableAttention(nn.Module):
         constants = [
             (w, h, w + 3, start + w + 4) for (h, w), start in zip(shapes, starts, strict=True)
         ]
-        whole = {"dtype": torch.int32, "device": image.device}
+        whole: dict[str, Any] = {"dtype": torch.int32, "device": image.device}
         widths, heights, line_cells, first_cells = (
             torch.tensor(constants, **whole).repeat_interleave(self.points, 0).T.contiguous()
         )
