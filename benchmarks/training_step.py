@@ -46,7 +46,7 @@ def main() -> None:
         optimiser.zero_grad()
     total = time.perf_counter() - began
     print(
-        f"{arguments.recipe}: {total / arguments.steps:.2f} s a step, {preparing / total:.1%} of it "
+        f"{arguments.recipe}: {total / arguments.steps:.2f} s a step, {preparing / total:.1%} "
         f"for pictures and targets; reading and splitting the set took {reading:.1f} s, once"
     )
 

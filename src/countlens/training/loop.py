@@ -99,6 +99,8 @@ class Loop(LightningModule):
         before, record.progress = record.progress, self.clock.progress(record.step)
         due = int(record.progress * marks) > int(before * marks)
         row = self.validate_and_keep() if due else None
+        if due and record.progress < 1:  # marks that passed meanwhile need no validation
+            record.progress = min(self.clock.progress(record.step), 1 - 1e-9)
         if due or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             record.seconds_left = self.clock.seconds_left
             with replacing(self.out / STATE) as scratch:

@@ -29,6 +29,8 @@ class Source(Config):
     # Whether its validation pictures choose the weights, thresholds and range.
     validates: bool = True
     zoom: tuple[PositiveFloat, PositiveFloat] | None = None
+    # Draw the pictures that hold a rare label more often.
+    balance: bool = False
     fold: PositiveInt | None = None  # the fold that is kept out as the test split
     # Off only to keep a benchmark's official training split whole.
     drop_copies: bool = True

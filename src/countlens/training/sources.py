@@ -1,5 +1,6 @@
 """The data sets of a run, split, and the seeded order in which their pictures are drawn."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -59,27 +60,35 @@ class Order:
         self.parts, self.batch, self.seed = parts, batch, seed
         shares = np.array([part.share for part in parts])
         pictures = sum(len(part.training) for part in parts)
-        self.quotas = tuple(int(n) for n in np.ceil(shares / shares.sum() * pictures - 1e-6))
-        self.steps_per_epoch = sum(self.quotas) / batch
+        self._quotas = np.ceil(shares / shares.sum() * pictures - 1e-6).astype(int).tolist()
+        self._pools = [_pool(part) for part in parts]
+        self._epoch = lru_cache(maxsize=2)(self._shuffle)
+        self.steps_per_epoch = sum(self._quotas) / batch
 
     def draw(self, step: int) -> list[tuple[Part, Sample, np.random.Generator]]:
-        sizes = tuple(len(part.training) for part in self.parts)
         drawn = []
         for position in range(step * self.batch, (step + 1) * self.batch):
-            epoch, offset = divmod(position, sum(self.quotas))
-            number, index = _epoch(sizes, self.quotas, self.seed, epoch)[offset]
+            epoch, offset = divmod(position, sum(self._quotas))
+            number, index = self._epoch(epoch)[offset]
             random = np.random.default_rng([self.seed, 1, position])
             drawn.append((self.parts[number], self.parts[number].training[index], random))
         return drawn
 
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        """(N, 2): the number of a part, and of a picture in it."""
+        random = np.random.default_rng([self.seed, 0, epoch])
+        pairs = [
+            (number, index)
+            for number, (pool, quota) in enumerate(zip(self._pools, self._quotas, strict=True))
+            for index in np.resize(random.permutation(pool), quota)
+        ]
+        return random.permutation(np.array(pairs))
 
-@lru_cache(maxsize=2)
-def _epoch(sizes: tuple[int, ...], quotas: tuple[int, ...], seed: int, epoch: int) -> np.ndarray:
-    """(N, 2): the number of a part, and of a picture in it."""
-    random = np.random.default_rng([seed, 0, epoch])
-    pairs = [
-        (number, index)
-        for number, (size, quota) in enumerate(zip(sizes, quotas, strict=True))
-        for index in np.resize(random.permutation(size), quota)
-    ]
-    return random.permutation(np.array(pairs))
+
+def _pool(part: Part) -> np.ndarray:
+    """Picture numbers. When balancing, one with a label n times rarer repeats root n times."""
+    held = [[label for label, found in s.objects.items() if found] for s in part.training]
+    pictures = Counter(label for labels in held for label in labels)
+    most = max(pictures.values(), default=1)
+    repeats = [max((round((most / pictures[n]) ** 0.5) for n in labels), default=1) for labels in held]
+    return np.repeat(np.arange(len(held)), repeats if part.source.balance else 1)

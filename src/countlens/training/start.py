@@ -85,20 +85,22 @@ def _point_start(recipe: Recipe, folder: Path | None, device: torch.device) -> P
 
     if recipe.start is None:
         start = ModelInfo(architecture=W2NetConfig(), settings=Settings(resize="short_side"))
-        info, tensors = _planned(recipe, start), None
+        info = _planned(recipe, start)
         assert isinstance(info.architecture, W2NetConfig)
+        # One stream first, so that a seed gives the same start with and without the second.
+        started = W2Net(info.architecture.replace(where_to_see=False))
         encoders = load_encoders(info.architecture, info.normalisation, device, None)
     else:
         start, started, encoders = load_w2net(recipe.start, device)
-        info, tensors = _planned(recipe, start), started.state_dict()
+        info = _planned(recipe, start)
     assert isinstance(info.architecture, W2NetConfig)
     config = info.architecture.replace(
         image_backbone=_pinned(info.architecture.image_backbone, folder),
         text_encoder=_pinned(info.architecture.text_encoder, folder),
     )
     network = W2Net(config)
-    if tensors is not None:
-        checkpoint.load_strictly(network, with_where_to_see(tensors, network), recipe.start)
+    tensors = with_where_to_see(started.state_dict(), network)
+    checkpoint.load_strictly(network, tensors, recipe.start)
     return PointStart(info.replace(architecture=config), network, encoders)
 
 
