@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3)
     arguments = parser.parse_args()
     recipe, cpu = (
-        read_recipe(arguments.recipe).replace(start=arguments.model),
+        read_recipe(arguments.recipe).override(start=arguments.model),
         resolve_device("cpu"),
     )
     began = time.perf_counter()

@@ -35,6 +35,18 @@ def test_sixteen_bits_are_scaled_and_transparency_is_white(tmp_path):
     assert load_picture(Image.new("LA", (1, 1))).getpixel((0, 0)) == (255, 255, 255)
 
 
+def test_arrays_are_scaled_by_the_range_that_they_use(noise):
+    overshooting = noise / 255
+    overshooting[noise == 255] = 1.01
+    for form in (
+        overshooting,
+        noise.astype(np.uint16),
+        np.rint(noise / 255 * 4095).astype(np.uint16),
+    ):
+        np.testing.assert_array_equal(load_picture(form), noise)
+    np.testing.assert_array_equal(load_picture((noise // 8).astype(np.uint16) * 257), noise // 8)
+
+
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_a_file_that_is_cut_short_is_never_counted(noise, tmp_path, form):
     whole = io.BytesIO()

@@ -55,7 +55,11 @@ def test_bare_people_mean_crowd(prompt):
         *[("big red car", "car"), ("black king", "king"), ("parked car", "car")],
         *[("person riding a bicycle", "person"), ("red parked car near a tree", "car")],
         *[("tall building", "building"), ("office building with a flag", "building")],
-        *[("people who walk", "people"), ("the walking man in red", "man")],
+        *[
+            ("people who walk", "people"),
+            ("street light on a pole", "light"),
+            ("the walking man in red", "man"),
+        ],
     ],
 )
 def test_head_noun(text, noun):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,13 +25,21 @@ BUNDLED = {name: Path(__file__).parent / "bundled" / name for name in ("crowd", 
 OPEN_MODEL = "IDEA-Research/grounding-dino-tiny"
 
 
+def model_name(model: str | os.PathLike[str]) -> str:
+    """A path is never a built-in name, even if its folder is called "crowd"."""
+    if not isinstance(model, str | os.PathLike):
+        raise UnknownModelError(f"a model is a name or a folder, not a {type(model).__name__}")
+    name = os.fspath(model)
+    return f"./{name}" if name is not model and name in (*BUNDLED, "open") else name
+
+
 def locate(name: str) -> Path:
     """The folder of a built-in model, a folder on disk or a hub id."""
     if name in BUNDLED:
         return BUNDLED[name]
     if name == "open":
         return _from_hub(OPEN_MODEL)
-    folder = Path(name).expanduser()
+    folder = _expanded(name)
     if (folder / INFO).is_file() or (folder / hub.CONFIG).is_file():
         return folder
     if folder.exists():
@@ -46,8 +55,17 @@ def lasting_name(name: str) -> str:
     """A name for a model that still holds in another working directory."""
     if name == "open":
         return OPEN_MODEL
-    folder = Path(name).expanduser()
+    folder = _expanded(name)
     return str(folder.resolve()) if name not in BUNDLED and folder.is_dir() else name
+
+
+def _expanded(name: str) -> Path:
+    try:
+        folder = Path(name).expanduser()
+        folder.exists()
+    except (OSError, RuntimeError) as error:
+        raise UnknownModelError(f"unknown model '{name[:80]}' ({one_line(error)})") from None
+    return folder
 
 
 def _from_hub(name: str) -> Path:

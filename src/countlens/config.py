@@ -18,12 +18,15 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def replace(self, **changes: Any) -> Self:
-        """A validated copy. A change to None keeps the present value."""
-        given = {name: value for name, value in changes.items() if value is not None}
+        """A validated copy."""
         try:
-            return self.model_validate({**dict(self), **given})
+            return self.model_validate({**dict(self), **changes})
         except ValidationError as error:
             raise UsageError(one_line(error)) from None
+
+    def override(self, **options: Any) -> Self:
+        """As `replace`, for options where None means "not given"."""
+        return self.replace(**{name: value for name, value in options.items() if value is not None})
 
 
 class Settings(Config):
@@ -69,7 +72,7 @@ class HubFile(Config):
 
     name: str
     sha256: str | None = None
-    revision: str | None = None
+    revision: str | None = None  # the hub commit that has this hash, should its main branch change
 
 
 class W2NetConfig(Config):

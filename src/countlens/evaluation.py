@@ -13,6 +13,7 @@ from countlens.counter.loading import compact_info, load
 from countlens.data import Dataset, Sample, read_dataset, relabel
 from countlens.data.splits import select
 from countlens.errors import DataError
+from countlens.phrases import clean, means_crowd
 from countlens.scoring import MOST_GROUPS, Outcome, Question, grouped, predict, summarise
 
 _COUNT_BANDS = {"0": 0, "1 to 50": 50, "51 to 500": 500, "over 500": float("inf")}
@@ -50,6 +51,8 @@ def evaluate(
     split, samples = select(dataset, split)
     counter = model if isinstance(model, Counter) else load(model or _model_for(dataset), device)
     phrases = {} if isinstance(counter, DensityCounter) else _phrases(dataset, counter)
+    if not phrases:
+        dataset.require_all_labels()
     left_out = [label for label in dataset.labels if phrases and label not in phrases]
     problems = dataset.problems + [
         f"label '{label}' is left out: '{counter.name}' does not know it" for label in left_out
@@ -60,7 +63,7 @@ def evaluate(
     def questions(sample: Sample) -> list[Question]:
         if not phrases:
             return [(None, sample.all_objects)]
-        return [(phrases[label], objects) for label, objects in sample.answers(phrases).items()]
+        return [*sample.answers(phrases).items()]
 
     outcomes = predict(counter, track(samples), questions, **options)
     if not outcomes:
@@ -71,6 +74,13 @@ def evaluate(
         "split": split,
         "model": counter.name,
         "protocol": outcomes[0].count.protocol,
+        # A density model is asked for no phrase: it counts all labels together.
+        "labels": {
+            label: phrases[label].text if phrases else None
+            for label in dataset.labels
+            if label not in left_out
+        },
+        "changed_settings": {k: v for k, v in options.items() if v is not None and k != "settings"},
         **_figures([outcome for outcome in outcomes if outcome.sample.objects]),
         "problems": problems,
     }
@@ -78,7 +88,7 @@ def evaluate(
 
 
 def _model_for(dataset: Dataset) -> str:
-    if not dataset.labels:
+    if all(label.casefold() == "head" or means_crowd(label) for label in dataset.labels):
         return "crowd"
     known = (vocabulary.phrase_for_label(compact_info(), label) for label in dataset.labels)
     # A set that annotates its expressions is a benchmark: all of them must be asked.
@@ -97,7 +107,7 @@ def _phrases(dataset: Dataset, counter: Counter) -> dict[str, Phrase]:
         for label in dataset.labels:
             known = vocabulary.phrase_for_label(info, label)
             if info.any_phrase:
-                found[label] = dataset.phrases.get(label) or known or Phrase(text=label)
+                found[label] = dataset.phrases.get(label) or known or Phrase(text=clean(label))
             elif known:
                 found[label] = known
         advice = (

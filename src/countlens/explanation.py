@@ -50,7 +50,7 @@ def explain(
             heard = calls[name.split(".")[-2]]
             hooks.append(module.register_forward_pre_hook(lambda *call, to=heard: to.append(call)))
     try:
-        one_pass = settings.model_copy(update={"tile": "off", "quarter_above": None})
+        one_pass = settings.replace(tile="off", quarter_above=None)
         count = counter.count(picture, prompt, settings=one_pass)
     finally:
         for hook in hooks:

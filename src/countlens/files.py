@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,15 @@ def replacing(path: Path) -> Iterator[Path]:
 def require_empty(folder: Path, advice: str = "choose a new folder") -> None:
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         raise UsageError(f"{folder}: is not empty; {advice}")
+
+
+def require_writable(folder: Path) -> None:
+    """Fail before long work, not after it."""
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OutputError(f"{folder}: cannot be written ({one_line(error)})") from None
 
 
 def write_text(path: Path, text: str) -> None:

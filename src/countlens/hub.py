@@ -1,10 +1,15 @@
 """Files from the Hugging Face hub or from a folder. What is cached makes no network call."""
 
+import logging
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from countlens.config import HubFile
 from countlens.errors import ModelError, UnknownModelError
 from countlens.files import sha256
+from countlens.quiet import SHOW_DOWNLOADS, quiet_loggers
 
 WEIGHTS = "model.safetensors"
 CONFIG = "config.json"
@@ -15,13 +20,20 @@ _VOCABULARY_FILES = ("tokenizer.json", "vocab.txt")
 
 def download(name: str, filename: str, revision: str | None = None) -> Path | None:
     """One file of a hub model; None if that model has no such file."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as client
+    from huggingface_hub import errors
+    from huggingface_hub.utils import tqdm
 
     try:
-        cached = try_to_load_from_cache(name, filename, revision=revision)
+        cached = client.try_to_load_from_cache(name, filename, revision=revision)
         if cached is not None:  # a path, or the cache's note that the file does not exist
             return Path(cached) if isinstance(cached, str) else None
-        return Path(hf_hub_download(name, filename, revision=revision))
+        bar: Any = partial(tqdm, disable=not SHOW_DOWNLOADS.get(), leave=False)
+        with quiet_loggers(logging.ERROR, "huggingface_hub"):
+            # Fails at once without a network; the download itself would retry for half a minute.
+            with suppress(errors.HfHubHTTPError):
+                client.get_hf_file_metadata(client.hf_hub_url(name, filename, revision=revision))
+            return Path(client.hf_hub_download(name, filename, revision=revision, tqdm_class=bar))
     except errors.RemoteEntryNotFoundError:
         return None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
@@ -31,7 +43,7 @@ def download(name: str, filename: str, revision: str | None = None) -> Path | No
         ) from None
     except Exception as error:  # the hub client passes on its HTTP library's many errors
         raise ModelError(
-            f"cannot download '{name}' from huggingface.co ({type(error).__name__}); check the "
+            f"cannot download '{name}' from huggingface.co; check the "
             "name and the connection, or copy a folder made elsewhere by 'countlens models fetch'"
         ) from error
 
@@ -42,19 +54,23 @@ def fetch_folder(part: HubFile, filenames: tuple[str, ...], beside: Path | None 
     A self-contained model folder, `beside`, has its own copy.
     """
     copies = [beside / FROZEN_FOLDER / folder_name(part)] if beside else []
-    folder = next((path for path in [*copies, Path(part.name)] if path.is_dir()), None)
-    if folder is None:
-        paths = [download(part.name, filename, part.revision) for filename in filenames]
-        folder = next((path.parent for path in paths if path), Path(part.name))
-    for filename in filenames:
-        if not (folder / filename).is_file():
-            raise ModelError(f"{part.name}: {filename} is missing; download or save it again")
-    if part.sha256 and sha256(folder / WEIGHTS) != part.sha256:
-        raise ModelError(
-            f"{folder / WEIGHTS}: not the weights of '{part.name}' that the model was trained "
-            "with (their hash differs); delete the file and download it again"
-        )
-    return folder
+    local = next((path for path in [*copies, Path(part.name)] if path.is_dir()), None)
+    # The newest first, since that is what mirrors serve and caches hold.
+    for revision in dict.fromkeys([None] if local else [None, part.revision]):
+        paths = [
+            local / filename if local else download(part.name, filename, revision)
+            for filename in filenames
+        ]
+        for filename, path in zip(filenames, paths, strict=True):
+            if path is None or not path.is_file():
+                raise ModelError(f"{part.name}: {filename} is missing; download or save it again")
+            folder = path.parent
+        if part.sha256 is None or sha256(folder / WEIGHTS) == part.sha256:
+            return folder
+    raise ModelError(
+        f"{folder / WEIGHTS}: not the weights of '{part.name}' that the model was trained with "
+        "(their hash differs); delete the file and download it again"
+    )
 
 
 def find_vocabulary(folder: Path, part: HubFile) -> Path:
@@ -63,7 +79,7 @@ def find_vocabulary(folder: Path, part: HubFile) -> Path:
         if (folder / filename).is_file():
             return folder / filename
     for filename in () if Path(part.name).is_dir() else _VOCABULARY_FILES:
-        if path := download(part.name, filename, part.revision):
+        if path := download(part.name, filename):
             return path
     raise ModelError(f"{part.name}: has no tokenizer.json or vocab.txt; save its tokenizer there")
 

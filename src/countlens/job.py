@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import isdir
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -65,8 +66,8 @@ class Job:
     def count(self, source: Path) -> Counted:
         counts: dict[str | None, Count] = {}
         try:
-            if source.is_dir():
-                raise PictureError(f"{source}: the folder holds no pictures")
+            if isdir(source):
+                raise PictureError(f"{source}: the folder holds no pictures, or cannot be read")
             picture = load_picture(source)
             for counter, prompts in self.counters.items():
                 found = counter.count_loaded(
@@ -87,5 +88,5 @@ class Job:
 def find_pictures(inputs: Sequence[Path]) -> Iterator[Path]:
     """Files as they are, and the pictures below folders. A folder without any stands for itself."""
     for path in inputs:
-        found = filter(is_picture, list_files(path, OUTPUT_MARKER)) if path.is_dir() else ()
-        yield from list(found) or [path]
+        found = list_files(path, OUTPUT_MARKER) if isdir(path) else []
+        yield from [file for file in found if is_picture(file) or isdir(file)] or [path]

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from countlens.errors import PictureError, one_line
 from countlens.result import Pixels
 
 register_heif_opener()
+_filtering = threading.Lock()
 
 Source = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 Size = tuple[int, int]
@@ -72,16 +74,21 @@ def resized(picture: Image.Image, size_wh: Size, box: Box | None = None) -> Pixe
 def list_files(folder: Path, skip_marker: str | None = None) -> list[Path]:
     """The files below a folder in natural order, without hidden ones.
 
-    Subfolders that hold a file named `skip_marker` are left out.
+    Subfolders that hold a file named `skip_marker` are left out. One that cannot be read is
+    listed itself, so that it is not passed over in silence.
     """
     found: list[Path] = []
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith((".", "__MACOSX"))
-            and not (skip_marker and Path(parent, name, skip_marker).exists())
-        ]
+    visited: set[Path] = set()
+    walk = os.walk(folder, onerror=lambda e: found.append(Path(e.filename)), followlinks=True)
+    for parent, subfolders, names in walk:
+        real = Path(parent).resolve()
+        if real in visited or (visited and skip_marker in names):
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(
+            name for name in subfolders if not name.startswith((".", "__MACOSX"))
+        )
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found, key=_natural_order)
 
@@ -126,7 +133,11 @@ def _open(source: str | os.PathLike[str] | bytes) -> Image.Image:
         )
     if not (source if isinstance(source, bytes) else Path(source).stat().st_size):
         raise EOFError
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+    # Warning filters belong to the whole process, so only one thread may change them at a time.
+    with (
+        _filtering,
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+    ):
         file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
         return Image.open(file, formats=_FORMATS)
 
@@ -140,17 +151,19 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
 
 
 def _to_bytes(values: NDArray[Any]) -> Pixels:
-    """Scale to 8 bits by the smallest usual range that holds the values: 1, 255 or 65,535."""
+    """Scale to 8 bits by the smallest usual range that holds the values: 1, or 8 to 16 bits."""
     if values.dtype == np.uint8:
         return values
-    top = values.max()
-    if not (values.min() >= 0 and top <= 65535):
+    # Resampled floats overshoot their range a little.
+    slack = 0.25 if values.dtype.kind == "f" else 0
+    ranges = [1] * (values.dtype.kind in "fb") + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    lowest, top = values.min(), values.max()
+    full = next((n for n in ranges if top <= (1 + slack) * n), None)
+    if full is None or lowest < -slack * full:
         raise PictureError("pixel values must lie between 0 and 1, 255 or 65,535")
-    if top > 255 or (values.dtype.kind == "u" and values.dtype.itemsize == 2):
+    if full > 255 and not (values % 257).any():  # 8 bits stored as 16, however dark
         full = 65535
-    else:
-        full = 1 if values.dtype.kind in "fb" and top <= 1 else 255
-    return np.rint(values.astype(np.float32) * (255 / full)).astype(np.uint8)
+    return np.rint(values.astype(np.float32) * (255 / full)).clip(0, 255).astype(np.uint8)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,10 +45,10 @@ class OutputFolder:
     Earlier runs' records stay, unless the same picture is asked the same thing again.
     """
 
-    def __init__(self, folder: Path, question: str) -> None:
-        """`question` is all that was asked; another question's overlays get other names."""
-        self._folder, self._question = folder, question
-        self._records: dict[str, list[Record]] = {}
+    def __init__(self, folder: Path, options: str) -> None:
+        """`options` is all that was asked, except for the prompts."""
+        self._folder, self._options = folder, options
+        self._records: dict[tuple[str, str | None], Record] = {}  # by job and prompt
         marker = folder / _OVERLAYS / OUTPUT_MARKER
         for path in (folder / name for name in (_RESULTS, _TABLE, _OVERLAYS)):
             if path.exists() and not marker.exists():
@@ -60,26 +61,39 @@ class OutputFolder:
         try:
             for line in path.read_bytes().splitlines() if path.exists() else []:
                 record = json.loads(line)
-                self._records.setdefault(record["overlay"], []).append(record)
+                self._records[record["job"], record.get("prompt")] = record
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise OutputError(
                 f"{path}: cannot be added to ({one_line(error)}); choose another folder"
             ) from None
 
     def add(self, counted: Counted) -> None:
-        identity = f"{counted.source.resolve()} {self._question}".encode(errors="backslashreplace")
-        # Legal on Windows, and different for pictures of one name in different folders.
-        stem = re.sub(r"[^\w-]+", "_", counted.source.stem)[:_LONGEST_STEM]
-        name = f"{_OVERLAYS}/{stem}-{hashlib.sha256(identity).hexdigest()[:10]}.jpg"
-        if counted.picture is None and name in self._records:
-            return  # a picture that fails now does not wipe out its earlier count
-        self._records[name] = [record | {"overlay": name} for record in counted.records]
+        job = _digest(f"{os.path.realpath(counted.source)} {self._options}")
+        records = [record | {"job": job, "overlay": None} for record in counted.records]
+        if "error" in self._records.get((job, None), {}):
+            del self._records[job, None]
+        for record in records:
+            key = (job, record.get("prompt"))
+            # What fails now does not wipe out its earlier count.
+            if "error" not in record or "count" not in self._records.get(key, {}):
+                self._records[key] = record
         if counted.picture is not None:
+            # Legal on Windows, and different for pictures of one name in different folders.
+            stem = re.sub(r"[^\w-]+", "_", counted.source.stem)[:_LONGEST_STEM]
+            name = (
+                f"{_OVERLAYS}/{stem}-{_digest(str([job, *(c.prompt for c in counted.counts)]))}.jpg"
+            )
             save_picture(draw.overlay(counted.picture, list(counted.counts)), self._folder / name)
+            for record in records:
+                record["overlay"] = None if "error" in record else name
 
     def save(self) -> None:
-        records = [record for found in self._records.values() for record in found]
+        records = self._records.values()
         write_text(self._folder / _RESULTS, "".join(f"{json.dumps(r)}\n" for r in records))
         columns = (*CSV_COLUMNS, "overlay")
         rows = [columns, *(csv_row(record, columns) for record in records)]
         write_text(self._folder / _TABLE, csv_lines(rows, as_file=True))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]

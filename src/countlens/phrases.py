@@ -109,8 +109,9 @@ def head_noun(text: str) -> str:
     found = [word[0] for word in words(text)]
     for index in range(1, len(found)):
         before, word = found[index - 1 : index + 1]
-        after_noun = not (before in _ADJECTIVES or before in _CONNECTIVES or _is_participle(before))
-        if after_noun and (word in _CONNECTIVES or _is_participle(word)):
+        # "Light" and "orange" are nouns before a preposition, and adjectives before a participle.
+        noun = not (before in _ARTICLES or before in _CONNECTIVES or _is_participle(before))
+        if noun and (word in _CONNECTIVES or (_is_participle(word) and before not in _ADJECTIVES)):
             return before
     return found[-1]
 

@@ -20,3 +20,11 @@ def protocol_settings(name: str, method: str) -> Settings:
     if name not in fitting:
         raise UsageError(f"no protocol '{name}' for this model; use {' or '.join(fitting)}")
     return PROTOCOLS[name][1].replace(protocol=name)
+
+
+def protocol_in_force(settings: Settings) -> str | None:
+    """Figures must not pass for a paper's when one of its rules was changed."""
+    name = settings.protocol
+    if name not in PROTOCOLS or settings.replace(protocol=None) == PROTOCOLS[name][1]:
+        return name
+    return f"{name} (changed)"

@@ -3,6 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+# The library prints nothing; the command line turns this on for a terminal.
+SHOW_DOWNLOADS = ContextVar("show_downloads", default=False)
 
 
 @contextmanager

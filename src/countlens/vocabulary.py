@@ -33,7 +33,7 @@ def resolve(model: str, info: ModelInfo, prompt: str | Phrase | None) -> Phrase:
         raise PromptError(f"'{model}' needs a prompt that says what to count{listing(info)}")
     asked = prompt if isinstance(prompt, Phrase) else Phrase(text=phrases.clean(prompt))
     if known := known_phrase(info, asked.text):
-        return known.replace(class_name=asked.class_name, attribute=asked.attribute)
+        return known.override(class_name=asked.class_name, attribute=asked.attribute)
     if not info.any_phrase:
         raise PromptError(f"'{model}' was not trained on '{asked.text[:80]}'{listing(info)}")
     return asked

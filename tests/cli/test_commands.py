@@ -3,6 +3,7 @@ import io
 import json
 import re
 import shutil
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -70,7 +71,7 @@ def test_an_unreachable_hub_fails_only_the_prompts_that_need_it(run, photo, monk
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
     status, out, err = run("count", photo, "-p", "red car", "-p", "people", "--format", "json")
     cars, people = json.loads(out)
     assert (status, len(err.splitlines()), people["model"]) == (1, 1, "crowd")
@@ -86,6 +87,31 @@ def test_out_keeps_namesakes_and_earlier_results_and_is_not_counted_again(run, p
         assert len(records) == (1 if source == photo else 2)
     assert len({record["overlay"] for record in records}) == 2
     assert all(Image.open(out / record["overlay"]).size == (512, 384) for record in records)
+
+
+def test_a_failure_does_not_replace_an_earlier_count_and_prompts_are_not_doubled(
+    run, photo, tmp_path
+):
+    out = tmp_path / "counted"
+    run("count", photo, "-p", "people", "--out", out)
+    run("count", photo, "-p", "people", "-p", "crowd", "--out", out)
+    photo.write_bytes(b"")
+    assert run("count", photo, "-p", "people", "--out", out)[0] == 1
+    records = [json.loads(line) for line in (out / "results.jsonl").read_text().splitlines()]
+    assert [record["prompt"] for record in records if "count" in record] == ["people", "crowd"]
+
+
+def test_a_folder_called_crowd_is_not_the_built_in_model(run, tmp_path, monkeypatch, edit_json):
+    monkeypatch.chdir(tmp_path)
+    assert '--model "./crowd"' in run("models", "fetch", "crowd", "--out", "crowd")[2]
+    edit_json(Path("crowd/countlens.json"), lambda info: info.update(description="mine"))
+    assert countlens.load(Path("crowd")).info.description == "mine"
+    assert countlens.load("crowd").info.description != "mine"
+
+
+def test_a_result_says_when_its_protocol_was_changed(photo):
+    assert countlens.count(photo, protocol="iiao").protocol == "iiao"
+    assert countlens.count(photo, protocol="iiao", scale=0.5).protocol == "iiao (changed)"
 
 
 def test_out_never_overwrites_a_file_of_the_users(run, photo, tmp_path):

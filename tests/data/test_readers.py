@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from countlens import DataError
+from countlens import DataError, Phrase, evaluate
 from countlens.data import read_dataset
 from countlens.data.splits import select, with_validation
 
@@ -56,10 +56,20 @@ def test_points_csv_as_people_save_it(tmp_path, table):
     }
 
 
+@pytest.mark.parametrize(
+    "cells", ["1234,5;14,125", "1.234,5;14,125", "1,234.5;14.125", "1 234.5;14.125"]
+)
+def test_other_numbers_show_which_mark_is_decimal(tmp_path, cells):
+    lay_out(tmp_path, {"a.png": (20, 20), "points.csv": f"image;x;y\na.png;{cells}"})
+    assert points_of(read_dataset(tmp_path)) == {("a.png", ""): [[1234.5, 14.125]]}
+
+
 def test_only_checked_pairs_are_labels(tmp_path):
     table = "image,x,y,label,checked\na.png,1,2,bird,yes\na.png,3,4,nest,\nb.png,5,6,bird,no\n"
     lay_out(tmp_path, {"a.png": (20, 20), "b.png": (20, 20), "points.csv": table})
     assert points_of(read_dataset(tmp_path)) == {("a.png", "bird"): [[1, 2]]}
+    with pytest.raises(DataError, match="'nest' is not checked"):
+        evaluate(tmp_path, "crowd")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +83,14 @@ def test_only_checked_pairs_are_labels(tmp_path):
         ({"a.txt": "3 0.5 0.5 0.1 0.1\n", "classes.txt": "cat\n"}, "no name for class 3"),
         ({"a.xml": "<annotation><object><name>x</name></object></annotation>"}, "xmin> is missing"),
         ({"a.xml": "<annotation>"}, r"a\.xml: cannot be read as XML"),
+        (
+            {"points.csv": "image,x,y\na.png,1,1", "copy.csv": "image,x,y\na.png,1,1"},
+            "repeated labels",
+        ),
+        (
+            {"points.csv": "image,x,y\ncam1/a.png,1,1\ncam2/a.png,2,2"},
+            "restore the missing picture",
+        ),
         ({}, "no labels found"),
     ],
 )
@@ -91,6 +109,21 @@ def test_problems_are_reported_by_name_and_strays_still_count(tmp_path):
         dataset.problems, ("gone.png' is missing", "extra.png: has no", "1 of 2"), strict=True
     ):
         assert words in problem
+
+
+def test_a_missing_picture_is_not_replaced_by_its_namesake_in_another_split(tmp_path):
+    files = {"Train/img_1.jpg": (9, 9), "Train/img_1_ann.mat": [], "Test/img_1_ann.mat": []}
+    (tmp_path / "notes.csv").write_bytes("café".encode("cp1252"))
+    dataset = read_dataset(lay_out(tmp_path, files | {"splits.json": {}}))
+    assert [sample.split for sample in dataset.samples] == ["train"]
+    assert "'img_1' is missing" in dataset.problems[0]
+
+
+def test_labels_that_mean_one_phrase_are_joined(tmp_path):
+    table = "image,x,y,label\na.png,1,2,masked people\na.png,3,4,person with a mask"
+    (sample,) = read_dataset(lay_out(tmp_path, {"a.png": (20, 20), "points.csv": table})).samples
+    phrase = Phrase(text="person wearing a mask")
+    assert len(sample.answers(dict.fromkeys(sample.objects, phrase))[phrase]) == 2
 
 
 def test_yolo_and_voc_give_the_same_boxes(tmp_path):

@@ -96,10 +96,10 @@ def test_a_resumed_run_ends_as_an_unbroken_one(
 
     def fail_midway(status):
         if status.step == 3:
-            raise ConnectionError
+            raise KeyboardInterrupt
 
     countlens.train(dots / labels, tmp_path / "whole", recipe=recipe)
-    with pytest.raises(ConnectionError):
+    with pytest.raises(KeyboardInterrupt):
         countlens.train(dots / labels, tmp_path / "broken", recipe=recipe, on_status=fail_midway)
     with pytest.raises(countlens.UsageError, match="not empty"):
         countlens.train(dots / labels, tmp_path / "broken", recipe=recipe)

@@ -11,6 +11,7 @@ import typer
 from countlens.cli import count, demo, evaluate, explain, models, study, train
 from countlens.cli.console import exit_status, say_error
 from countlens.errors import CountlensError
+from countlens.quiet import SHOW_DOWNLOADS
 
 app = typer.Typer(
     help="Count crowds, or the things that a phrase describes, in pictures.",
@@ -35,6 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    SHOW_DOWNLOADS.set(sys.stderr.isatty())
     try:
         app(arguments, prog_name="countlens")
     except CountlensError as error:

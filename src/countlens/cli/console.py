@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from countlens.errors import CountlensError, UsageError
@@ -21,6 +22,12 @@ def plain(text: str) -> str:
 
 def say(message: str) -> None:
     print(plain(message), file=sys.stderr, flush=True)
+
+
+def say_how_to_use(model: Path) -> None:
+    from countlens.checkpoint import model_name
+
+    say(f'Count with it: countlens count photo.jpg --model "{model_name(model)}"')
 
 
 def say_error(error: CountlensError) -> None:

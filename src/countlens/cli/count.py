@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from countlens.cli import console, options
+from countlens.errors import OutputError
 
 
 def count(
@@ -44,8 +45,8 @@ def count(
         console.say_error(error)
     if not job.counters:
         raise Exit(max(map(console.exit_status, job.refused.values())))
-    question = json.dumps([job.prompts, job.exclude, model, job.options])
-    folder = OutputFolder(out, question) if out else None
+    asked = json.dumps([job.exclude, model, job.options])
+    folder = OutputFolder(out, asked) if out else None
     failed, kept = bool(job.refused), []
     if form == "csv":
         print(csv_lines([CSV_COLUMNS]), end="")
@@ -56,8 +57,6 @@ def count(
                 failed = True
                 console.say_error(counted.error)
             for record in counted.records:
-                for warning in record.get("warnings", ()):
-                    console.say(f"warning: {source}: {warning}")
                 if form == "jsonl":
                     print(json.dumps(record), flush=True)
                 elif form == "csv":
@@ -66,8 +65,12 @@ def count(
                     kept.append(json.dumps(record))
                 elif "error" not in record:
                     kept.append(_table_row(record))
-            if folder:
-                folder.add(counted)
+            try:
+                if folder:
+                    folder.add(counted)
+            except OutputError as error:
+                failed = True
+                console.say_error(error)
     finally:  # what was counted before an interruption is not lost
         if form == "json":
             print("[" + ",\n ".join(kept) + "]")

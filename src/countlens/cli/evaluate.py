@@ -7,6 +7,8 @@ from typer import Option
 from countlens.cli import console, options
 from countlens.errors import UsageError, require_extra
 
+_LABELS_SHOWN = 20
+
 
 def evaluate(
     data: options.Data,
@@ -29,6 +31,8 @@ def evaluate(
 ) -> None:
     """Measure a model's errors on labelled pictures."""
     from countlens import evaluation
+    from countlens.counter.loading import load
+    from countlens.files import require_writable
     from countlens.report.tables import figure_table
 
     if any("=" not in pair for pair in label or []):
@@ -37,8 +41,9 @@ def evaluate(
         raise UsageError("--compare draws into the report, so it needs --out")
     if out:
         require_extra("train", "matplotlib")
+        require_writable(out)
     evaluations = []
-    for name in (model, compare) if compare else (model,):
+    for name in (model, load(compare, device)) if compare else (model,):
         result = evaluation.evaluate(
             data,
             name,
@@ -59,6 +64,11 @@ def evaluate(
     else:
         rules = f", protocol {figures['protocol']}" if figures["protocol"] else ""
         print(console.plain(f"{figures['model']} on {figures['kind']}, {figures['split']}{rules}"))
+        for name, phrase in list(figures["labels"].items())[:_LABELS_SHOWN]:
+            if name != phrase:
+                print(
+                    console.plain(f"label '{name}' is counted as: {phrase or 'part of the total'}")
+                )
         console.print_table(*figure_table(figures))
     if out:
         from countlens.report.pages import save_evaluation

@@ -46,7 +46,7 @@ def fetch(name: Annotated[str, Argument(help="Any model.")], out: NewFolder) -> 
     from countlens.fetch import fetch_model
 
     fetch_model(name, out)
-    console.say(f"Copy {out} to the other machine, and count there with --model and that folder.")
+    console.say_how_to_use(out)
 
 
 @app.command("import")
@@ -57,4 +57,4 @@ def import_(
     from countlens.models.iiao.authors import import_checkpoint
 
     import_checkpoint(file, out)
-    console.say(f"Count with it: countlens count photo.jpg --model {out}")
+    console.say_how_to_use(out)

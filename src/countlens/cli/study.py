@@ -25,7 +25,7 @@ def study(
     """Run an ablation over seeds, and print its table."""
     from countlens.study import measure_costs, read_study, run_study, study_table
 
-    chosen = read_study(name).replace(recipe=recipe, seeds=seeds and tuple(range(seeds)))
+    chosen = read_study(name).override(recipe=recipe, seeds=seeds and tuple(range(seeds)))
     changes: dict[str, Any] = {"start": model} if model else {}
     if steps:
         changes["optimiser"] = {"steps": steps}

@@ -38,7 +38,7 @@ def train(
         )
     print(f"Validation of the weights that were kept, from step {info.training['steps']}:")
     console.print_table(*figure_table(info.training["validation"]))
-    console.say(f"Count with it: countlens count photo.jpg --model {out}")
+    console.say_how_to_use(out)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from countlens import draw
 from countlens.config import ModelInfo, Phrase, Settings, Tile
 from countlens.errors import PictureError, PromptError, UsageError
 from countlens.media import Source, load_picture, source_name
-from countlens.protocols import protocol_settings
+from countlens.protocols import protocol_in_force, protocol_settings
 from countlens.ranges import count_range
 from countlens.result import Count
 
@@ -43,7 +43,7 @@ class Counter(ABC):
         image: Source,
         prompt: Prompt = None,
         *,
-        exclude: str | Sequence[str] = (),
+        exclude: str | Sequence[str] | None = None,
         **options: Unpack[Options],
     ) -> Count:
         return self.count_each(image, [prompt], exclude=exclude, **options)[0]
@@ -53,7 +53,7 @@ class Counter(ABC):
         image: Source,
         prompts: Sequence[Prompt],
         *,
-        exclude: str | Sequence[str] = (),
+        exclude: str | Sequence[str] | None = None,
         **options: Unpack[Options],
     ) -> list[Count]:
         """One count for each prompt. The picture is encoded once."""
@@ -89,7 +89,7 @@ class Counter(ABC):
                     height=picture.height,
                     low=low,
                     high=high,
-                    protocol=settings.protocol,
+                    protocol=protocol_in_force(settings),
                     painter=partial(draw.overlay, picture),
                 )
             )
@@ -99,16 +99,18 @@ class Counter(ABC):
         self, prompts: Sequence[Prompt], exclude: Sequence[str] = (), **options: Unpack[Options]
     ) -> Settings:
         """Refuse a wrong call; otherwise give the settings that it asks for."""
-        if isinstance(prompts, str):
+        if isinstance(prompts, str) or not isinstance(prompts, Sequence):
             raise UsageError("count_each takes a list of prompts; use count for a single one")
         if len(prompts) + len(exclude) > MOST_PROMPTS:
             raise PromptError(f"more than {MOST_PROMPTS} prompts; ask for fewer at a time")
         if unknown := options.keys() - Options.__annotations__.keys():
             raise UsageError(f"unknown option '{min(unknown)}'")
         settings = options.get("settings") or self.info.settings
+        if not isinstance(settings, Settings):
+            raise UsageError("settings must be a Settings, such as counter.info.settings.replace()")
         if protocol := options.get("protocol"):
             settings = protocol_settings(protocol, self.info.architecture.method)
-        settings = settings.replace(
+        settings = settings.override(
             threshold=options.get("threshold"), tile=options.get("tile"), scale=options.get("scale")
         )
         return self._check(prompts, exclude, settings)
@@ -129,8 +131,8 @@ class Counter(ABC):
         """For each prompt, the phrase that was counted and the method's own fields of Count."""
 
 
-def as_list(texts: str | Sequence[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)
+def as_list(texts: str | Sequence[str] | None) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts or ())
 
 
 def prompt_text(prompt: Prompt) -> str | None:

@@ -19,7 +19,7 @@ _loading = threading.Lock()
 
 def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Counter:
     """Load crowd, compact, open, a model folder or a hub id, to count with it many times."""
-    name = os.fspath(model)
+    name = checkpoint.model_name(model)
     folder = checkpoint.locate(name)
     density = checkpoint.method_of(folder) == "iiao"
     # torch is imported only below this, so that a crowd count on a CPU never pays for it.
@@ -66,11 +66,11 @@ def count(
     *,
     model: str | os.PathLike[str] | None = None,
     device: str = "auto",
-    exclude: str | Sequence[str] = (),
+    exclude: str | Sequence[str] | None = None,
     **options: Unpack[Options],
 ) -> Count:
     """Count people, or what `prompt` describes. Models stay loaded between calls."""
-    name = choose_model(prompt, as_list(exclude)) if model is None else os.fspath(model)
+    name = choose_model(prompt, as_list(exclude)) if model is None else checkpoint.model_name(model)
     # A folder may be trained again while this process runs.
     files = sorted(checkpoint.locate(name).resolve().iterdir())
     version = tuple((file, file.stat().st_mtime_ns) for file in files if file.is_file())

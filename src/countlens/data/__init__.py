@@ -48,8 +48,11 @@ def relabel(dataset: Dataset, new_names: Mapping[str, str]) -> Dataset:
         if parts:
             objects = {name: Objects.joined(found) for name, found in parts.items()}
             samples.append(replace(sample, objects=objects))
-    phrases = {new_names[old]: p for old, p in dataset.phrases.items() if old in new_names}
-    return replace(dataset, samples=samples, phrases=phrases)
+    phrases = {
+        name: phrase for name, phrase in dataset.phrases.items() if new_names.get(name) == name
+    }
+    named = frozenset(new_names[old] for old in dataset.named_labels & new_names.keys())
+    return replace(dataset, samples=samples, phrases=phrases, named_labels=named)
 
 
 def _stray_points(sample: Sample) -> str | None:

@@ -1,6 +1,6 @@
 """What every reader returns."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from countlens.config import Phrase
+from countlens.errors import DataError
 from countlens.result import Floats
 
 UNNAMED = ""
@@ -65,11 +66,17 @@ class Sample:
         """Labelled as empty without naming of what, so it is empty for every phrase."""
         return list(self.objects) == [UNNAMED] and not self.objects[UNNAMED]
 
-    def answers(self, labels: Collection[str]) -> dict[str, Objects]:
-        """The objects of those of `labels` that this picture has a right answer for."""
-        if self.holds_nothing:
-            return dict.fromkeys(labels, Objects())
-        return {label: objects for label, objects in self.objects.items() if label in labels}
+    def answers(self, phrases: Mapping[str, Phrase]) -> dict[Phrase, Objects]:
+        """The right answer to each phrase that this picture has one for.
+
+        `phrases` gives each label's. Labels that mean the same phrase are joined.
+        """
+        labelled = dict.fromkeys(phrases, Objects()) if self.holds_nothing else self.objects
+        parts: dict[Phrase, list[Objects]] = {}
+        for label, objects in labelled.items():
+            if label in phrases:
+                parts.setdefault(phrases[label], []).append(objects)
+        return {phrase: Objects.joined(found) for phrase, found in parts.items()}
 
 
 @dataclass(frozen=True)
@@ -80,10 +87,21 @@ class Dataset:
     problems: list[str] = field(default_factory=list)
     # Class and attribute of each label, for sets that annotate them.
     phrases: dict[str, Phrase] = field(default_factory=dict)
+    # All labels of a set in which some may be complete in no picture.
+    named_labels: frozenset[str] = frozenset()
 
     @property
     def labels(self) -> list[str]:
         return sorted({label for sample in self.samples for label in sample.objects} - {UNNAMED})
+
+    def require_all_labels(self) -> None:
+        """A density model counts all labels together, so none may be unknown in a picture."""
+        for sample in self.samples:
+            if unknown := self.named_labels.difference(sample.objects):
+                raise DataError(
+                    f"{sample.image}: '{min(unknown)}' is not checked there, but a density model "
+                    "counts all labels together; check it, or keep to one label"
+                )
 
 
 def split_of(path: Path, root: Path) -> str | None:

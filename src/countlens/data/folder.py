@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from countlens.data.dataset import SPLIT_NAMES, Sample
+from countlens.data.dataset import SPLIT_NAMES, Sample, split_of
 from countlens.errors import DataError, one_line
 from countlens.media import is_picture, list_files
 from countlens.result import Floats
@@ -29,6 +29,7 @@ class DataFolder:
         self.files = list_files(self.root)
         self.pictures = [file for file in self.files if is_picture(file)]
         self.problems: list[str] = []
+        self._claims: dict[Path, tuple[Path, PureWindowsPath]] = {}
         self._by_stem = defaultdict(list)
         for picture in self.pictures:
             self._by_stem[_folded(picture.stem)].append(picture)
@@ -74,7 +75,11 @@ class DataFolder:
             exact_name = picture.name == written.name
             return same_end, len(near.intersection(parts[:-1])), exact_name, -len(parts)
 
-        ranked = sorted(self._by_stem.get(_folded(stem), []), key=likeness, reverse=True)
+        # Benchmarks repeat their file names in each split.
+        split = split_of(annotation, self.root)
+        namesakes = self._by_stem.get(_folded(stem), [])
+        namesakes = [p for p in namesakes if not split or split_of(p, self.root) in (split, None)]
+        ranked = sorted(namesakes, key=likeness, reverse=True)
         if not ranked:
             self.problems.append(f"{annotation}: its picture '{name}' is missing")
             return None
@@ -82,7 +87,18 @@ class DataFolder:
             raise DataError(
                 f"{annotation}: '{name}' could be {ranked[0]} or {ranked[1]}; rename one of them"
             )
+        self._claim(ranked[0], annotation, written)
         return ranked[0]
+
+    def _claim(self, picture: Path, annotation: Path, written: PureWindowsPath) -> None:
+        """Labels from two places must not pile up on one picture."""
+        first, first_written = self._claims.setdefault(picture, (annotation, written))
+        folders = {_folded(path.parent.name) for path in (written, first_written)} - {""}
+        if first != annotation or len(folders) > 1:
+            raise DataError(
+                f"{picture}: both '{first_written}' in {first} and '{written}' in {annotation} "
+                "lead to it; restore the missing picture, or remove the repeated labels"
+            )
 
     def note_unlabelled(self, samples: list[Sample]) -> None:
         labelled = {sample.image for sample in samples}

@@ -11,31 +11,37 @@ from itertools import islice
 from pathlib import Path
 
 from countlens.data.dataset import UNNAMED, Dataset, Objects, Sample, split_of
-from countlens.data.folder import DataFolder, read_text
+from countlens.data.folder import DataFolder, read_text, reading
+from countlens.data.numbers import decimal_mark, parse_number
 from countlens.errors import DataError
 
 _REQUIRED = {"image", "x", "y"}
 _TITLE_LINES = 20
+_HEADER_BYTES = 2**16
 _YES = {"1", "true", "yes", "y", "x"}
 _NO = {"", "0", "false", "no", "n"}
-_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_NUMBERS = ("x", "y", "width", "height")
 
 
 def read(folder: DataFolder) -> Dataset | None:
     boxes: dict[Path, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     checked: dict[Path, set[str]] = {}
     spellings: dict[str, str] = {}
-    tables = [(file, list(_rows(file))) for file in folder.annotations(".csv", ".tsv")]
+    files = filter(_may_hold_points, folder.annotations(".csv", ".tsv"))
+    tables = [(file, list(_rows(file))) for file in files]
     for file, rows in tables:
         names = dict.fromkeys(row["image"] for _, row in rows)
         images = {name: folder.picture_for(name, file) for name in names}
+        mark = decimal_mark(row.get(column, "") for _, row in rows for column in _NUMBERS)
         for line, row in rows:
             if (image := images[row["image"]]) is None:
                 continue
             written = unicodedata.normalize("NFC", " ".join(row.get("label", UNNAMED).split()))
-            label = spellings.setdefault(written.casefold(), written)
+            label = spellings.setdefault(
+                unicodedata.normalize("NFKC", written).casefold().strip("."), written
+            )
             try:
-                boxes[image][label] += _box(row)
+                boxes[image][label] += _box(row, mark)
                 if "checked" in row:
                     checked.setdefault(image, set()).update([label] if _is_checked(row) else [])
             except ValueError as error:
@@ -55,7 +61,14 @@ def read(folder: DataFolder) -> Dataset | None:
         }
         if objects:
             samples.append(Sample(image, objects, split_of(image, folder.root)))
-    return Dataset("points.csv", samples)
+    return Dataset("points.csv", samples, named_labels=frozenset(labels) - {UNNAMED})
+
+
+def _may_hold_points(file: Path) -> bool:
+    """Other tables in the folder are none of our business, whatever state they are in."""
+    with reading(file, "a table"), file.open("rb") as table:
+        words = set(re.findall(rb"\w+", table.read(_HEADER_BYTES).lower()))
+    return file.name.lower() == "points.csv" or {name.encode() for name in _REQUIRED} <= words
 
 
 def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -82,26 +95,17 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise DataError(f"{file}: no header with the columns image, x and y")
 
 
-def _box(row: dict[str, str]) -> list[list[float]]:
+def _box(row: dict[str, str], mark: str | None) -> list[list[float]]:
     if not row["x"] and not row["y"]:
         return []
-    sizes = [_number(row, name) if row.get(name) else math.nan for name in ("width", "height")]
-    return [[_number(row, "x"), _number(row, "y"), *sizes]]
-
-
-def _number(row: dict[str, str], column: str) -> float:
-    cell = row[column]
-    if _THOUSANDS_OR_DECIMALS.fullmatch(cell) and int(cell.partition(",")[0]) < 100:
-        raise ValueError(
-            f"{column} '{cell}' could be {cell.replace(',', '')} or {cell.replace(',', '.')}; "
-            "save it without a thousands separator, or with another number of decimals"
-        )
-    try:
-        if math.isfinite(value := float(cell.replace(",", "."))):
-            return value
-    except ValueError:
-        pass
-    raise ValueError(f"{column} must be a number of pixels, not '{cell}'")
+    box = []
+    for column in _NUMBERS:
+        try:
+            given = column in _REQUIRED or row.get(column)
+            box.append(parse_number(row[column], mark) if given else math.nan)
+        except ValueError as error:
+            raise ValueError(f"{column} {error}") from None
+    return [box]
 
 
 def _is_checked(row: dict[str, str]) -> bool:

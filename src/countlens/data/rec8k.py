@@ -5,16 +5,12 @@ from collections import defaultdict
 from countlens.config import Phrase
 from countlens.data.dataset import SPLIT_NAMES, Dataset, Objects, Sample
 from countlens.data.folder import DataFolder, read_json, reading
-from countlens.errors import DataError
 
 
 def read(folder: DataFolder) -> Dataset | None:
     lists = folder.named("splits.json")
-    if not lists:
+    if not lists or not (file := lists[0].with_name("annotations.json")).is_file():
         return None
-    file = lists[0].with_name("annotations.json")
-    if not file.is_file():
-        raise DataError(f"{file}: missing; REC-8K needs it beside splits.json")
     annotations, phrases = read_json(file), {}
     objects: dict[tuple[str, str], dict[str, Objects]] = defaultdict(dict)
     with reading(lists[0], "REC-8K's lists of pictures and expressions"):

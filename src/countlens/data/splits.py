@@ -78,19 +78,23 @@ def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
         return dataset
     groups = photo_groups([sample.image for sample in samples])
     pairs = list(zip(samples, groups, strict=True))
-    kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test") and drop_copies}
+    kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test")}
     training = [(s, group) for s, group in pairs if s.split in (None, "train")]
+    # Validation is the same whether or not copies are dropped.
+    originals = [(s, group) for s, group in training if group not in kept_out]
+    cut = set()
+    if not any(sample.split == "val" for sample in samples):
+        images, numbers = [s.image for s, _ in originals], [group for _, group in originals]
+        cut = hold_out(images, numbers, VALIDATION_SHARE)
     copies = [
         f"{s.image}: left out of training, as a copy of {kept_out[group]}"
         for s, group in training
-        if group in kept_out
+        if group in kept_out and drop_copies
     ]
-    training = [(s, group) for s, group in training if group not in kept_out]
-    cut = set()
-    if not any(sample.split == "val" for sample in samples):
-        images, numbers = [s.image for s, _ in training], [group for _, group in training]
-        cut = hold_out(images, numbers, VALIDATION_SHARE)
-    assigned = [replace(s, split="val" if group in cut else "train") for s, group in training]
+    assigned = [
+        replace(s, split="val" if group in cut else "train")
+        for s, group in (originals if drop_copies else training)
+    ]
     assigned += [sample for sample in samples if sample.split in ("val", "test")]
     return replace(dataset, samples=assigned, problems=dataset.problems + copies)
 

@@ -72,10 +72,12 @@ def _case(outcome: Outcome, evaluations: list[Evaluation]) -> str:
     labels = Count(len(truth), truth.points_xy, *picture.size, model="", prompt="labelled")
     panels = [(draw.overlay(picture, [labels]), str(outcome.sample.image))]
     for evaluation in evaluations:
-        counter = evaluation.counter
-        panels.append(
-            (counter.count(picture, outcome.prompt, **evaluation.options).plot(), counter.name)
-        )
+        # A density model and a point model are asked different things of the same picture.
+        asked = [o for o in evaluation.outcomes if o.sample.image == outcome.sample.image]
+        asked.sort(key=lambda other: other.count.prompt != outcome.count.prompt)
+        if asked:
+            count = evaluation.counter.count(picture, asked[0].prompt, **evaluation.options)
+            panels.append((count.plot(), count.model))
     return html.pictures(panels)
 
 

@@ -35,6 +35,8 @@ class DensityTask:
         loss: Loss | None = None,
     ) -> None:
         self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for part in order.parts:
+            part.dataset.require_all_labels()
         counts = recipe.density.counts
         self._info = info.replace(vocabulary=(Phrase(text=counts),) if counts else ())
         self._order, self._device, self._zoom = order, device, recipe.density.zoom

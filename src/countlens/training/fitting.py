@@ -36,7 +36,7 @@ def rated_settings(
         smooth = np.convolve(np.pad(f1, 1, "edge"), (0.25, 0.5, 0.25), "valid")
         best = np.flatnonzero(smooth == smooth.max())
         chosen = {"threshold": _THRESHOLDS[best[len(best) // 2]], "merge_overlap": overlap}
-        yield float(smooth.max()), settings.model_copy(update=chosen)
+        yield float(smooth.max()), settings.replace(**chosen)
 
 
 def _matches_by_threshold(outcome: Outcome, overlap: float | None) -> list[Matches]:

@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import math
+import signal
 import time
 import warnings
 from collections import defaultdict
@@ -191,6 +192,13 @@ def run(loop: Loop, device: torch.device, bfloat16: bool, resume: bool) -> None:
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer.fit(
-            loop, batches, ckpt_path=loop.out / STATE if resume else None, weights_only=True
-        )
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            state = loop.out / STATE if resume else None
+            trainer.fit(loop, batches, ckpt_path=state, weights_only=True)
+        except SystemExit:
+            if not trainer.interrupted:
+                raise
+            # Lightning answers Ctrl-C by ignoring it from then on and ending the process.
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from None

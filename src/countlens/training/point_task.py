@@ -119,7 +119,7 @@ class PointTask:
         loose = {"threshold": fitting.LOWEST_THRESHOLD, "merge_overlap": None, "tile": "off"}
         rated: list[tuple[float, Settings]] = []
         for settings in (own.replace(rule=rule) for rule in rules):
-            candidates = self._predict(counter, settings.model_copy(update=loose))
+            candidates = self._predict(counter, settings.replace(**loose))
             rated += fitting.rated_settings(candidates, settings)
         return max(rated, key=lambda pair: pair[0])[1]
 
@@ -127,23 +127,22 @@ class PointTask:
         return predict(
             counter,
             [sample for part in self._order.parts for sample in part.validation],
-            lambda sample: [
-                (self._phrases[label], objects)
-                for label, objects in sample.answers(self._phrases).items()
-            ],
+            lambda sample: [*sample.answers(self._phrases).items()],
             settings=settings,
         )
 
 
 def _phrases_of(parts: list[Part], start: ModelInfo) -> dict[str, Phrase]:
     """Label -> phrase. A rewording of one that the starting model knows stays that phrase."""
-    found = {}
+    texts, by_text = {}, dict[str, Phrase]()
     for part in parts:
         for label in part.dataset.labels:
             annotated = part.dataset.phrases.get(label) or vocabulary.known_phrase(start, label)
             phrase = annotated or Phrase(text=phrases.clean(label))
+            phrase = by_text.get(phrase.text, phrase)
             # A bare class number means nothing outside its own set.
             old = [o for o, new in part.source.labels.items() if new == label and not o.isdigit()]
             labels = tuple(dict.fromkeys([*phrase.labels, *old]))
-            found[label] = phrase.model_copy(update={"labels": labels, "validation_f1": None})
-    return found
+            by_text[phrase.text] = phrase.replace(labels=labels, validation_f1=None)
+            texts[label] = phrase.text
+    return {label: by_text[text] for label, text in texts.items()}

@@ -16,7 +16,7 @@ from countlens.config import IIAOConfig, ModelInfo
 from countlens.errors import TrainingError, UsageError, one_line, require_extra
 from countlens.export import export_density
 from countlens.fetch import copy_frozen_parts
-from countlens.files import require_empty
+from countlens.files import require_empty, require_writable
 from countlens.models.loading import load_iiao
 from countlens.training.recipe import Recipe, read_recipe
 from countlens.training.record import STATE, Record, Status
@@ -46,11 +46,14 @@ def train(
     require_extra("train", "lightning", "onnxscript", "matplotlib")
     from countlens.training import loop
 
+    if unknown := custom.keys() - {"loss", "matcher"}:
+        raise UsageError(f"unknown option '{min(unknown)}'; such settings belong in a recipe")
     if minutes is not None and not 0 < minutes < math.inf:
         raise UsageError("minutes must be a number above 0")
     earlier = _read_record(out) if resume else None
     if not resume:
         require_empty(out, "choose a new folder, or resume the run in it")
+    require_writable(out)
     where = resolve_device(device)
     chosen, parts = _plan(Path(data), recipe, model, earlier)
     for problem in (problem for part in parts for problem in part.dataset.problems):
@@ -95,12 +98,12 @@ def _plan(
     earlier: Record | None,
 ) -> tuple[Recipe, list[Part]]:
     """The recipe and its data. Without a recipe, the starting model or the labels choose one."""
-    start = None if model is None else os.fspath(model)
+    start = None if model is None else checkpoint.model_name(model)
     if recipe is None and earlier:
         recipe = Recipe.model_validate(earlier.provenance["recipe"])
     if recipe is not None:
         chosen = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
-        return chosen.replace(start=start), read_parts(data, chosen.data)
+        return chosen.override(start=start), read_parts(data, chosen.data)
     parts = read_parts(data, ())
     start = start or ("compact" if parts[0].dataset.labels else "crowd")
     folder = checkpoint.locate(start)

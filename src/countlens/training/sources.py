@@ -90,5 +90,7 @@ def _pool(part: Part) -> np.ndarray:
     held = [[label for label, found in s.objects.items() if found] for s in part.training]
     pictures = Counter(label for labels in held for label in labels)
     most = max(pictures.values(), default=1)
-    repeats = [max((round((most / pictures[n]) ** 0.5) for n in labels), default=1) for labels in held]
+    repeats = [
+        max((round((most / pictures[n]) ** 0.5) for n in labels), default=1) for labels in held
+    ]
     return np.repeat(np.arange(len(held)), repeats if part.source.balance else 1)

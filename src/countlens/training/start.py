@@ -108,4 +108,7 @@ def _pinned(part: HubFile, beside: Path | None) -> HubFile:
     """With its hash, so that the model can never count on other frozen weights."""
     folder = hub.fetch_folder(part, (hub.WEIGHTS,), beside)
     name = checkpoint.lasting_name(part.name)
-    return part.replace(name=name, sha256=part.sha256 or sha256(folder / hub.WEIGHTS))
+    # The hub's cache names each snapshot by its commit.
+    revision = part.revision or (folder.name if folder.parent.name == "snapshots" else None)
+    digest = part.sha256 or sha256(folder / hub.WEIGHTS)
+    return part.replace(name=name, sha256=digest, revision=revision)

@@ -48,24 +48,24 @@ class Viewer:
             [zlib.crc32(sample.image.name.encode(errors="replace")), number]
         )
         side = int(fixed.choice(training.sides)) if training.sides else None
-        scale = tiling.working_scale(picture.size, self._settings.replace(side=side))
+        scale = tiling.working_scale(picture.size, self._settings.override(side=side))
         size = tiling.working_size(
             picture.size, scale, self._encoders.size_multiple, self._encoders.smallest_side
         )
         pixels = augment(resized(picture, size), training, fixed)
         flipped = training.flip and number % 2 == 1
         objects = sample.answers(self._phrases)
-        labels = list(objects)
+        asked = list(objects)
         if sample.holds_nothing:
-            labels = random.permutation(labels)[:_PHRASES_FOR_EMPTY_PICTURE].tolist()
+            asked = [asked[n] for n in random.permutation(len(asked))[:_PHRASES_FOR_EMPTY_PICTURE]]
         return View(
             pixels[:, ::-1].copy() if flipped else pixels,
-            [self._caption(label, random) for label in labels],
-            [point_targets(objects, label, picture.size, flipped) for label in labels],
+            [self._caption(phrase, random) for phrase in asked],
+            [point_targets(objects, phrase, picture.size, flipped) for phrase in asked],
         )
 
-    def _caption(self, label: str, random: np.random.Generator) -> Caption:
-        phrase, others = self._phrases[label], []
+    def _caption(self, phrase: Phrase, random: np.random.Generator) -> Caption:
+        others = []
         if self._training.all_classes_in_caption:
             texts = [other.text for other in self._phrases.values() if other != phrase]
             others = random.permutation(texts).tolist()
@@ -79,11 +79,11 @@ class Viewer:
 
 
 def point_targets(
-    objects: dict[str, Objects], label: str, size_wh: tuple[int, int], flipped: bool
+    objects: dict[Phrase, Objects], phrase: Phrase, size_wh: tuple[int, int], flipped: bool
 ) -> PointTargets:
-    own = objects[label]
+    own = objects[phrase]
     others_xy = Objects.joined(
-        [found for name, found in objects.items() if name != label]
+        [found for name, found in objects.items() if name != phrase]
     ).points_xy
     # Expressions can share an object; then it must not repel its own match.
     others_xy = others_xy[KDTree(own.points_xy).query(others_xy)[0] > _SHARED_OBJECT_PIXELS]

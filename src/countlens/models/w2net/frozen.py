@@ -10,6 +10,11 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.utils import (
+    are_progress_bars_disabled,
+    disable_progress_bars,
+    enable_progress_bars,
+)
 from torch import Tensor, nn
 
 from countlens import checkpoint, hub
@@ -155,7 +160,8 @@ def load_pretrained(folder: Path) -> Any:
 @contextmanager
 def _silence() -> Iterator[None]:
     switches = transformers.utils.logging
-    had_bars = switches.is_progress_bar_enabled()
+    # transformers' switch sets the hub client's too.
+    had_bars, hub_had_none = switches.is_progress_bar_enabled(), are_progress_bars_disabled()
     switches.disable_progress_bar()
     try:
         with quiet_loggers(logging.CRITICAL, "transformers"):
@@ -163,3 +169,4 @@ def _silence() -> Iterator[None]:
     finally:
         if had_bars:
             switches.enable_progress_bar()
+        (disable_progress_bars if hub_had_none else enable_progress_bars)()
