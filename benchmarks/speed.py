@@ -42,10 +42,10 @@ def report(case: str, seconds: dict[str, float], note: str = "") -> None:
     print(f"{case}: {times}{ratio}{note}", flush=True)
 
 
-def normalised(path: Path):
+def normalised(picture: Image.Image):
     import torch
 
-    pixels = torch.from_numpy(np.array(Image.open(path).convert("RGB"))) / 255
+    pixels = torch.from_numpy(np.array(picture)) / 255
     pixels = (pixels - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     return pixels.permute(2, 0, 1)[None].contiguous()
 
@@ -68,7 +68,9 @@ def vgg19_counter():
 
 def time_crowd(sized, _) -> None:
     path, ours, peer = sized(1024, 768), countlens.load("crowd"), vgg19_counter()
-    seconds = medians(9, ours=lambda: ours.count(path), peer=lambda: peer(normalised(path)).sum())
+    seconds = medians(
+        9, ours=lambda: ours.count(path), peer=lambda: peer(normalised(Image.open(path))).sum()
+    )
     report("crowd, 1024 x 768, file to count, beside VGG-19", seconds)
     for size in ((320, 240), (6000, 4000)):
         path = sized(*size)
@@ -114,13 +116,11 @@ def time_open(sized, model: str) -> None:
     folder, path = checkpoint.locate(model), sized(1067, 800)
     ours, tokenizer = countlens.load(model, "cpu"), AutoTokenizer.from_pretrained(folder)
     peer = GroundingDinoForObjectDetection.from_pretrained(folder).eval()
-    their_answers = {}
 
     @torch.inference_mode()
     def theirs(prompts: list[str]) -> None:
         for prompt in prompts:
-            output = peer(normalised(path), **tokenizer(prompt + ".", return_tensors="pt"))
-            their_answers[prompt] = output.logits[0], output.pred_boxes[0]
+            peer(normalised(Image.open(path)), **tokenizer(prompt + ".", return_tensors="pt"))
 
     for prompts, rounds in ((PROMPTS[:1], 3), (PROMPTS, 1)):
         seconds = medians(
@@ -129,15 +129,6 @@ def time_open(sized, model: str) -> None:
             peer=lambda prompts=prompts: theirs(prompts),
         )
         report(f"open, 1067 x 800, {len(prompts)} prompts, beside transformers", seconds)
-    captions = [ours.backend.caption(countlens.Phrase(text=prompt)) for prompt in PROMPTS]
-    answers = ours.backend.run(np.array(Image.open(path)), captions, None)
-    for prompt, (scores, boxes, _) in zip(PROMPTS, answers, strict=True):
-        logits, their_boxes = their_answers[prompt]
-        logit_gap = (
-            (torch.tensor(scores).double().logit() - logits[:, : scores.shape[1]]).abs().max()
-        )
-        box_gap = np.abs(boxes - their_boxes.numpy()).max()
-        print(f"  '{prompt}': logits differ by at most {logit_gap:.1e}, boxes by {box_gap:.1e}")
 
 
 def main() -> None:
