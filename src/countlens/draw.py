@@ -46,7 +46,7 @@ def overlay(picture: Image.Image, counts: list[Count]) -> Image.Image:
             _draw_dots(pen, count, colour)
             dotted += 1
         entries.append((colour, caption(count)))
-    draw_legend(pen, entries, canvas.size)
+    draw_legend(pen, entries, canvas.size, np.concatenate([count.points for count in counts]))
     return canvas
 
 
@@ -78,16 +78,24 @@ def _draw_dots(pen: ImageDraw.ImageDraw, count: Count, colour: tuple[int, ...]) 
 
 
 def draw_legend(
-    pen: ImageDraw.ImageDraw, entries: list[tuple[tuple[int, ...], str]], size_wh: tuple[int, int]
+    pen: ImageDraw.ImageDraw,
+    entries: list[tuple[tuple[int, ...], str]],
+    size_wh: tuple[int, int],
+    points_xy: Floats,
 ) -> None:
-    longest = max((len(text) for _, text in entries), default=1)
+    """In the corner where it hides the fewest of `points_xy`."""
+    longest = max(len(text) for _, text in entries)
     size = max(9, round(min(np.sqrt(np.prod(size_wh)) / 36, 1.6 * size_wh[0] / (longest + 6))))
-    font, line = ImageFont.load_default(size), 1.45 * size
-    width = max((pen.textlength(text, font) for _, text in entries), default=0) + 2.2 * size
-    edge = size / 2
-    panel = (edge, edge, edge + width, edge + line * len(entries) + size / 2)
-    pen.rounded_rectangle(panel, size / 3, (15, 15, 20, 205))
+    font, line, edge = ImageFont.load_default(size), 1.45 * size, size / 2
+    width = max(pen.textlength(text, font) for _, text in entries) + 2.2 * size
+    panel = np.array([width, line * len(entries) + edge])
+    right, bottom = np.maximum(size_wh - panel - edge, edge)
+    left, top = min(
+        ((edge, bottom), (right, bottom), (edge, edge), (right, edge)),
+        key=lambda corner: (np.abs(points_xy - corner - panel / 2) < panel / 2 + size).all(1).sum(),
+    )
+    pen.rounded_rectangle((left, top, left + width, top + panel[1]), size / 3, (15, 15, 20, 205))
     for row, (colour, text) in enumerate(entries):
-        y = edge + size / 4 + line * (row + 0.5)
-        pen.circle((edge + 0.85 * size, y), size / 3, colour)
-        pen.text((edge + 1.6 * size, y), text, "white", font, anchor="lm")
+        y = top + edge / 2 + line * (row + 0.5)
+        pen.circle((left + 0.85 * size, y), size / 3, colour)
+        pen.text((left + 1.6 * size, y), text, "white", font, anchor="lm")

@@ -1,6 +1,7 @@
 """Where W2-Net looked: each counted object's two points and their attention, layer by layer."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -87,9 +88,8 @@ def draw_explanation(picture: Image.Image, explanation: Explanation) -> Image.Im
             pen.regular_polygon((*path[-1], 2.2 * unit), 4, 45, _W2S_COLOUR, "black")
     for point in (count.points * zoom).tolist():
         pen.circle(point, 1.7 * unit, _W2C_COLOUR, "black")
-    draw.draw_legend(
-        pen, [((255, 255, 255), f"{count.model}, {draw.caption(count)}"), *entries], canvas.size
-    )
+    title = f"{Path(count.model).name}, {draw.caption(count)}"
+    draw.draw_legend(pen, [((255, 255, 255), title), *entries], canvas.size, count.points * zoom)
     return canvas
 
 

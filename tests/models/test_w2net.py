@@ -91,6 +91,18 @@ def test_the_papers_loss_by_hand(captioner):
     assert torch.autograd.grad(terms["classification"], logits)[0].isfinite().all()
 
 
+def test_only_unmatched_duplicates_of_a_labelled_box_are_forgiven(captioner):
+    text = batch_text([captioner(Phrase(text="cat"))], [torch.zeros(4, 8)])
+    logits = torch.zeros(1, 3, 4, requires_grad=True)
+    boxes = torch.tensor([[[0.5, 0.5, 0.2, 0.2], [0.53, 0.5, 0.2, 0.2], [0.62, 0.5, 0.2, 0.2]]])
+    labelled = truth([[0.5, 0.5]])._replace(sizes=torch.tensor([[0.2, 0.2]]))
+    output = PointOutput([Prediction(logits, boxes)], None)
+    PointLoss(forgiven_overlap=0.4)(output, text, [labelled], Matcher())[
+        "classification"
+    ].backward()
+    assert logits.grad[0, :, 1].sign().tolist() == [-1, 0, 1]
+
+
 @pytest.mark.parametrize("coordinates", [2, 4])
 def test_deformable_attention_and_its_gradients_equal_grid_sample(coordinates):
     torch.manual_seed(0)

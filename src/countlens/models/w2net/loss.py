@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -31,6 +31,9 @@ class PointLoss(Config):
     box: NonNegativeFloat = 0.0
     dense: NonNegativeFloat = 0.0
     every_layer: bool = False
+    # An unmatched query whose box overlaps a labelled one by more than this costs nothing.
+    # Merging removes such duplicates, and a network takes long to learn to suppress them itself.
+    forgiven_overlap: float | None = Field(None, gt=0, lt=1)
 
     def __call__(
         self, output: PointOutput, text: Text, targets: Sequence[PointTargets], match: Match
@@ -45,9 +48,15 @@ class PointLoss(Config):
         )
         for prediction in output.layers if self.every_layer else output.layers[-1:]:
             labels = torch.zeros_like(prediction.logits)
+            scored = text.present[:, None].expand_as(labels).clone()
             for row, truth in enumerate(targets):
                 queries, matched = _match(prediction, row, text.targets[row], truth, match)
                 labels[row, queries] = text.targets[row].float()
+                if self.forgiven_overlap:
+                    duplicates = (
+                        _overlaps(prediction.boxes[row], truth) > self.forgiven_overlap
+                    ).any(1)
+                    scored[row, duplicates.index_fill(0, queries, False)] = False
                 boxes, points = prediction.boxes[row, queries], truth.points[matched]
                 terms["location"] += self.location * (boxes[:, :2] - points).abs().sum()
                 if self.box:
@@ -59,8 +68,7 @@ class PointLoss(Config):
                     )
                     terms["ambiguous"] += nearer.sum()
                     terms["contested"] += len(points)
-            present = text.present[:, None].expand_as(labels)
-            focal = focal_loss(prediction.logits[present], labels[present])
+            focal = focal_loss(prediction.logits[scored], labels[scored])
             terms["classification"] += self.classification * focal
         if self.dense and output.proposals is not None:
             for row, truth in enumerate(targets):
@@ -74,6 +82,15 @@ def _match(
 ) -> tuple[Tensor, Tensor]:
     scores = prediction.logits[row][:, target_tokens].sigmoid().mean(1)
     return match(scores, prediction.boxes[row, :, :2], truth)
+
+
+@torch.no_grad()
+def _overlaps(boxes: Tensor, truth: PointTargets) -> Tensor:
+    """(Q, N) intersection over union; NaN for a label without a box."""
+    centres, sizes = boxes[:, None].split(2, -1)
+    reach = (sizes + truth.sizes) / 2 - (centres - truth.points).abs()
+    shared = reach.minimum(sizes.minimum(truth.sizes)).relu().prod(-1)
+    return shared / (sizes.prod(-1) + truth.sizes.prod(-1) - shared)
 
 
 def focal_loss(logits: Tensor, labels: Tensor) -> Tensor:
