@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from countlens import checkpoint
 from countlens.backends.onnx_density import OnnxDensity
 from countlens.backends.torch_density import TorchDensity
 from countlens.errors import ModelError
-from countlens.files import replacing
+from countlens.files import replacing, require_empty
 from countlens.models.iiao.network import IIAO
+from countlens.models.loading import load_iiao
 from countlens.quiet import quiet_loggers
 from countlens.scenes import draw_crowd
 
@@ -25,6 +27,14 @@ class _Maps(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         output = self.network(pixels)
         return tuple(maps for maps in (output.density, output.log_head_size) if maps is not None)
+
+
+def export_model(name: str, out: Path) -> None:
+    require_empty(out)
+    folder = checkpoint.locate(name)
+    info = checkpoint.read_info(folder)
+    export_density(load_iiao(folder, info), out / checkpoint.ONNX)
+    checkpoint.write_info(out, info)
 
 
 def export_density(network: IIAO, path: Path) -> None:

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from countlens.cli import count, demo, evaluate, explain, models, study, train
+from countlens.cli import count, demo, evaluate, explain, export, models, study, train
 from countlens.cli.console import exit_status, say_error
 from countlens.errors import CountlensError
 from countlens.quiet import SHOW_DOWNLOADS
@@ -25,6 +25,7 @@ for command in (
     demo.demo,
     evaluate.evaluate,
     train.train,
+    export.export,
     explain.explain,
     study.study,
 ):
