@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from countlens import checkpoint
-from countlens.errors import TrainingError
+from countlens.errors import TrainingError, UsageError
 from countlens.files import replacing, write_text
 from countlens.quiet import quiet_loggers
 from countlens.training.recipe import Recipe
@@ -47,6 +47,11 @@ class Loop(LightningModule):
         super().__init__()
         self.automatic_optimization = False  # a batch may come in chunks
         self.network = task.network.train()
+        modules = dict(self.network.named_modules())
+        for name in recipe.optimiser.frozen:
+            if name not in modules:
+                raise UsageError(f"the recipe freezes '{name}', but the network has no such module")
+            modules[name].eval().requires_grad_(False)
         self.average = copy.deepcopy(task.network).requires_grad_(False)
         self.task, self.recipe, self.record, self.clock = task, recipe, record, clock
         self.epochs, self.out, self.report = epochs, out, report

@@ -41,6 +41,8 @@ class Optimiser(Config):
 
     rate: PositiveFloat = 1e-4
     backbone_rate: PositiveFloat | None = None
+    # Modules that stay as they start. The first layers of a trained encoder cost most to train.
+    frozen: tuple[str, ...] = ()
     weight_decay: NonNegativeFloat = 0.0
     batch: PositiveInt = 8
     steps: PositiveInt | None = None

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from countlens.models.w2net.layers import Linear
+from countlens.models.w2net.look_up import weighted_rows
 
 Shapes = list[tuple[int, int]]  # height and width of each level
 
@@ -99,10 +100,5 @@ class DeformableAttention(nn.Module):
         first = table.origins + top.int() * table.row_steps + left.int() * self.heads
         below = first + table.row_steps
         corners = torch.cat([first, first + self.heads, below, below + self.heads], -1)
-        sampled = F.embedding_bag(
-            corners.flatten(0, 2),
-            table.rows,
-            mode="sum",
-            per_sample_weights=corner_weights.flatten(0, 2),
-        )
+        sampled = weighted_rows(table.rows, corners.flatten(0, 2), corner_weights.flatten(0, 2))
         return self.output_proj(sampled.view(queries.shape))
