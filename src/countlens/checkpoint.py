@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 INFO = "countlens.json"
 WEIGHTS = hub.WEIGHTS
 ONNX = "model.onnx"
+# An exported W2-Net. The graphs are for the picture, for the caption, and for the two together.
+IMAGE_GRAPH, TEXT_GRAPH, QUERY_GRAPH = "image.onnx", "text.onnx", "queries.onnx"
+TOKENIZER = "tokenizer.json"
 HISTORY = "training/history.json"
+OWN_FILES = (WEIGHTS, ONNX, IMAGE_GRAPH, TEXT_GRAPH, QUERY_GRAPH, TOKENIZER, INFO)
 
 BUNDLED = {name: Path(__file__).parent / "bundled" / name for name in ("crowd", "compact")}
 OPEN_MODEL = "IDEA-Research/grounding-dino-tiny"
@@ -74,8 +78,8 @@ def _from_hub(name: str) -> Path:
         hub.download(name, WEIGHTS)
         return config.parent
     if info := hub.download(name, INFO):
-        hub.download(name, WEIGHTS)
-        hub.download(name, ONNX)
+        for filename in OWN_FILES:
+            hub.download(name, filename)
         return info.parent
     raise ModelError(f"{name}: neither a countlens model nor a Grounding DINO checkpoint")
 
@@ -93,6 +97,10 @@ def read_info(folder: Path) -> ModelInfo:
 
 def method_of(folder: Path) -> str:
     return read_info(folder).architecture.method if (folder / INFO).is_file() else "w2net"
+
+
+def is_exported(folder: Path) -> bool:
+    return (folder / QUERY_GRAPH).is_file()
 
 
 def write_info(folder: Path, info: ModelInfo) -> None:

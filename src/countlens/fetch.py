@@ -8,8 +8,6 @@ from countlens import checkpoint, hub
 from countlens.config import HubFile, W2NetConfig
 from countlens.files import replacing, require_empty
 
-_OWN_FILES = (checkpoint.WEIGHTS, checkpoint.ONNX, checkpoint.INFO)
-
 
 def fetch_model(name: str, out: Path) -> None:
     require_empty(out)
@@ -17,8 +15,9 @@ def fetch_model(name: str, out: Path) -> None:
     if not (folder / checkpoint.INFO).is_file():
         _copy(_frozen_files(HubFile(name=checkpoint.lasting_name(name)), None, True), out)
         return
-    copy_frozen_parts(checkpoint.read_info(folder).architecture, folder, out)
-    _copy(filter(Path.is_file, (folder / filename for filename in _OWN_FILES)), out)
+    if not checkpoint.is_exported(folder):
+        copy_frozen_parts(checkpoint.read_info(folder).architecture, folder, out)
+    _copy(filter(Path.is_file, (folder / filename for filename in checkpoint.OWN_FILES)), out)
 
 
 def copy_frozen_parts(config: object, beside: Path, out: Path) -> None:

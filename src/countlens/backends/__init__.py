@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from countlens.config import Phrase
+from countlens.config import Phrase, W2NetConfig
 from countlens.result import Floats, Pixels
 
 if TYPE_CHECKING:
     from countlens.models.w2net.captions import Caption
+
+_CELLS_PER_OBJECT = 6
 
 
 class DensityMaps(NamedTuple):
@@ -28,6 +30,11 @@ class QueryScores(NamedTuple):
     scores: Floats  # (Q, T), for each token
     boxes: Floats  # (Q, 4): normalised cx, cy, w, h
     capacity: int  # about the most objects that this pass could have told apart
+
+
+def capacity(config: W2NetConfig, queries: int, cells: int) -> int:
+    """Where queries follow the picture, its cells set the limit."""
+    return queries if config.learned_queries else cells // _CELLS_PER_OBJECT
 
 
 class PointBackend(Protocol):

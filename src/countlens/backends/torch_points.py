@@ -6,14 +6,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from countlens.backends import QueryScores
+from countlens.backends import QueryScores, capacity
 from countlens.config import Phrase
 from countlens.models.w2net.captions import Caption
 from countlens.models.w2net.frozen import Encoders
 from countlens.models.w2net.network import W2Net
 from countlens.result import Pixels
-
-_CELLS_PER_OBJECT = 6
 
 
 class TorchPoints:
@@ -42,10 +40,6 @@ class TorchPoints:
             output = self.network(tokens, self.encoders.encode_text([caption]), queries)
             logits, boxes = output.layers[-1]
             scores = logits[0].sigmoid().cpu().numpy()
-            # Where queries follow the picture, its cells set the limit.
-            cells = math.prod(tokens.shapes[0])
-            capacity = (
-                len(scores) if self.network.config.learned_queries else cells // _CELLS_PER_OBJECT
-            )
-            answers.append(QueryScores(scores, boxes[0].cpu().numpy(), capacity))
+            most = capacity(self.network.config, len(scores), math.prod(tokens.shapes[0]))
+            answers.append(QueryScores(scores, boxes[0].cpu().numpy(), most))
         return answers

@@ -10,6 +10,7 @@ from countlens import checkpoint, phrases, vocabulary
 from countlens.config import ModelInfo
 from countlens.counter.base import Counter, Options, Prompt, as_list, prompt_text
 from countlens.counter.density import DensityCounter
+from countlens.counter.points import PointCounter
 from countlens.media import Source
 from countlens.result import Count
 
@@ -22,12 +23,17 @@ def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Count
     name = checkpoint.model_name(model)
     folder = checkpoint.locate(name)
     density = checkpoint.method_of(folder) == "iiao"
-    # torch is imported only below this, so that a crowd count on a CPU never pays for it.
+    # torch is imported only below these two, so that whoever has an ONNX file never pays for it.
     if density and device in ("auto", "cpu") and (folder / checkpoint.ONNX).is_file():
         from countlens.backends.onnx_density import OnnxDensity
 
         info = checkpoint.read_info(folder)
         return DensityCounter(name, info, OnnxDensity(folder / checkpoint.ONNX))
+    if checkpoint.is_exported(folder) and device in ("auto", "cpu"):
+        from countlens.backends.onnx_points import OnnxPoints
+
+        info = checkpoint.read_info(folder)
+        return PointCounter(name, info, OnnxPoints(folder, info))
 
     from countlens.backends.devices import resolve_device
     from countlens.models.loading import load_iiao, load_w2net
@@ -40,7 +46,6 @@ def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Count
         return DensityCounter(name, info, TorchDensity(load_iiao(folder, info), where))
 
     from countlens.backends.torch_points import TorchPoints
-    from countlens.counter.points import PointCounter
 
     info, network, encoders = load_w2net(name, where)
     return PointCounter(name, info, TorchPoints(network, encoders))

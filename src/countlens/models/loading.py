@@ -7,7 +7,7 @@ import torch
 
 from countlens import checkpoint, hub
 from countlens.config import HubFile, IIAOConfig, ModelInfo, W2NetConfig
-from countlens.errors import ModelError
+from countlens.errors import ModelError, UsageError
 from countlens.models.iiao.network import IIAO
 from countlens.models.w2net.captions import Captioner
 from countlens.models.w2net.network import W2Net
@@ -30,6 +30,10 @@ def load_w2net(name: str, device: torch.device) -> tuple[ModelInfo, W2Net, "Enco
     from countlens.models.w2net import frozen, grounding_dino  # transformers is slow to import
 
     folder = checkpoint.locate(name)
+    if checkpoint.is_exported(folder):
+        raise UsageError(
+            f"{name}: an exported model only counts, on a CPU; use its source for this"
+        )
     with torch.random.fork_rng([]):
         if (folder / checkpoint.INFO).is_file():
             info = checkpoint.read_info(folder)

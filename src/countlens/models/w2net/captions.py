@@ -47,6 +47,9 @@ class Captioner:
         self._separators = np.array([self._tokenizer.token_to_id(token) for token in _SEPARATORS])
         self._max_tokens = max_tokens
 
+    def to_json(self) -> str:
+        return self._tokenizer.to_str()
+
     def __call__(
         self, phrase: Phrase, before: Sequence[str] = (), after: Sequence[str] = ()
     ) -> Caption:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from countlens.models.w2net.layers import Linear
+from countlens.models.w2net.layers import Linear, as_numbers
 from countlens.models.w2net.look_up import weighted_rows
 
 Shapes = list[tuple[int, int]]  # height and width of each level
@@ -53,21 +53,19 @@ class DeformableAttention(nn.Module):
             for level, shape in zip(levels, shapes, strict=True)
         ]
         *starts, cells = accumulate((level.shape[1] for level in padded), initial=0)
-        constants = [
-            (w, h, w + 3, start + w + 4) for (h, w), start in zip(shapes, starts, strict=True)
-        ]
-        whole: dict[str, Any] = {"dtype": torch.int32, "device": image.device}
-        widths, heights, line_cells, first_cells = (
-            torch.tensor(constants, **whole).repeat_interleave(self.points, 0).T.contiguous()
+        heights, widths, first_cells = (
+            as_numbers(sizes, image).int()[:, None].expand(-1, self.points).flatten()
+            for sizes in (*zip(*shapes, strict=True), starts)
         )
+        whole: dict[str, Any] = {"dtype": torch.int32, "device": image.device}
         prompts = torch.arange(len(image), **whole).view(-1, 1, 1, 1)
         heads = torch.arange(self.heads, **whole)[:, None]
         return ValueTable(
             torch.cat(padded, 1).view(-1, image.shape[-1] // self.heads),
             widths.float(),
             heights.float(),
-            line_cells * self.heads,
-            (prompts * cells + first_cells) * self.heads + heads,
+            (widths + 3) * self.heads,
+            (prompts * cells + first_cells + widths + 4) * self.heads + heads,
         )
 
     def locate(self, queries: Tensor, references: Tensor, table: ValueTable) -> tuple[Tensor, ...]:

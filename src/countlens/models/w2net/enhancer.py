@@ -61,8 +61,8 @@ class Neck(nn.Module):
 
         counts = [torch.arange(1, n + 1, device=level_embedding.device)[:, None] for n in shape]
         half, temperature = self.config.width // 2, self.config.position_temperature
-        sines = [sine_embedding(count / (len(count) + 1e-6), half, temperature) for count in counts]
-        centres_yx = grid(*((count - 0.5) / len(count) for count in counts))
+        sines = [sine_embedding(count / (count[-1] + 1e-6), half, temperature) for count in counts]
+        centres_yx = grid(*((count - 0.5) / count[-1] for count in counts))
         return grid(*sines) + level_embedding, centres_yx.flip(-1)
 
 
@@ -91,8 +91,11 @@ class EnhancerLayer(nn.Module):
 
         table = self.image_attention.table(image, tokens.shapes)
         # In training every chunk would add a gradient as large as the whole table.
-        size = _TOKENS_AT_ONCE if image.is_cpu and not image.requires_grad else image.shape[1]
-        chunks = (whole.split(size, 1) for whole in (image, tokens.positions, tokens.centres))
+        chunked = image.is_cpu and not (image.requires_grad or torch.compiler.is_exporting())
+        chunks = (
+            whole.split(_TOKENS_AT_ONCE, 1) if chunked else [whole]
+            for whole in (image, tokens.positions, tokens.centres)
+        )
         parts = []
         for part, positions, centres in zip(*chunks, strict=True):
             attended = self.image_attention(part + positions, centres, table)

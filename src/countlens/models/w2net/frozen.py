@@ -58,6 +58,7 @@ class Encoders:
         self.text_encoder = text_encoder.to(device).eval().requires_grad_(False)
         self._layers = config.backbone_layers
         self._normalise = Normalise(normalisation).to(device)
+        self.image_modules = [self._normalise, self.backbone]
         self.size_multiple: int = backbone.config.patch_size if self._layers else 1
         self.smallest_side = 4 * self.size_multiple if self._layers else _SMALLEST_SWIN_SIDE
         self._text_features = lru_cache(_CACHED_CAPTIONS)(self._encode_tokens)
@@ -68,9 +69,15 @@ class Encoders:
     @torch.no_grad()
     def encode_image(self, pixels: Pixels) -> list[Tensor]:
         """(H, W, 3) -> feature maps (1, C, h, w), finest first."""
-        image = self._normalise(torch.from_numpy(pixels)[None].to(self.device))
+        return self.feature_maps(torch.from_numpy(pixels)[None].to(self.device))
+
+    def feature_maps(self, pixels: Tensor) -> list[Tensor]:
+        image = self._normalise(pixels)
         if not self._layers:
-            return list(self.backbone(image).feature_maps)
+            # Swin would pad to whole patches itself, but in a branch that export cannot follow.
+            patch = self.backbone.config.patch_size
+            below, right = ((patch - side % patch) % patch for side in image.shape[2:])
+            return list(self.backbone(nn.functional.pad(image, (0, right, 0, below))).feature_maps)
         # torch's fused attention gains nothing from bfloat16 on a CPU; plain products do.
         plain = torch.is_autocast_enabled("cpu")
         self.backbone.config._attn_implementation = "eager" if plain else "sdpa"
@@ -79,8 +86,8 @@ class Encoders:
             hidden = layer(hidden)
             if number in self._layers:
                 kept.append(self.backbone.layernorm(hidden)[:, 1:])
-        shape = [side // self.size_multiple for side in pixels.shape[:2]]
-        return [torch.cat(kept, -1).unflatten(1, shape).permute(0, 3, 1, 2)]
+        shape = [side // self.size_multiple for side in pixels.shape[1:3]]
+        return [torch.cat(kept, -1).view(1, *shape, -1).permute(0, 3, 1, 2)]
 
     def encode_text(self, captions: list[Caption]) -> Text:
         return batch_text(captions, [self._text_features(c.ids, c.blocks) for c in captions])
@@ -92,15 +99,19 @@ class Encoders:
             torch.autocast(self.device.type, enabled=False),
         ):
             tokens, numbers = torch.tensor([[ids], [blocks]], device=self.device)
-            # Additive, because BERT's eager attention would add a Boolean mask as 1 and 0.
-            mask = ~same_block(numbers) * torch.finfo(torch.float32).min
-            output = self.text_encoder(
-                input_ids=tokens,
-                attention_mask=mask,
-                token_type_ids=torch.zeros_like(tokens),
-                position_ids=block_positions(numbers),
-            )
-            return output.last_hidden_state[0]
+            return self.token_features(tokens, numbers)[0]
+
+    def token_features(self, ids: Tensor, blocks: Tensor) -> Tensor:
+        """(P, T) each -> (P, T, C)."""
+        # Additive, because BERT's eager attention would add a Boolean mask as 1 and 0.
+        mask = ~same_block(blocks) * torch.finfo(torch.float32).min
+        output = self.text_encoder(
+            input_ids=ids,
+            attention_mask=mask,
+            token_type_ids=torch.zeros_like(ids),
+            position_ids=block_positions(blocks),
+        )
+        return output.last_hidden_state
 
 
 def load_encoders(

@@ -1,6 +1,7 @@
 """The plain building blocks."""
 
 import math
+from collections.abc import Iterable
 from itertools import pairwise
 
 import torch
@@ -17,7 +18,7 @@ class Linear(nn.Linear):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        few = input.numel() < _MANY_ROWS * self.in_features
+        few = torch.compiler.is_exporting() or input.numel() < _MANY_ROWS * self.in_features
         exact = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if few or torch.is_grad_enabled() or not (input.is_cpu and exact):
             return super().forward(input)
@@ -68,6 +69,11 @@ class Attention(nn.Module):
         ]
         attended = F.scaled_dot_product_attention(split[0], split[1], split[2], mask)
         return self.out_proj(attended.transpose(1, 2).flatten(2))
+
+
+def as_numbers(sizes: Iterable[int], like: Tensor) -> Tensor:
+    """A tensor of sizes. `torch.tensor` would fix them in an exported graph."""
+    return torch.stack([torch.full((), size, device=like.device) for size in sizes])
 
 
 def sine_embedding(values: Tensor, width: int, temperature: float = 10000) -> Tensor:

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 def weighted_rows(rows: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """`rows` (R, C), `indices` and `weights` (N, K) -> (N, C)."""
+    if torch.compiler.is_exporting():  # ONNX has no such operator, and gets a slow loop for it
+        return (weights[:, None] @ F.embedding(indices, rows))[:, 0]
     if not (rows.is_cpu and rows.requires_grad):
         return F.embedding_bag(indices, rows, mode="sum", per_sample_weights=weights)
     sums = weighted_rows(rows.detach(), indices, weights)

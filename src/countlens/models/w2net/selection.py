@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from countlens.config import W2NetConfig
 from countlens.models.w2net.enhancer import ImageTokens
 from countlens.models.w2net.heads import BoxHead, Similarity
-from countlens.models.w2net.layers import Linear
+from countlens.models.w2net.layers import Linear, as_numbers
 from countlens.models.w2net.text import Text
 
 _ANCHOR_CELLS = 3.0
@@ -43,7 +43,7 @@ class Selection(nn.Module):
         best = self.similarity(features, words, text.present).amax(-1)
         chosen = best.topk(min(number, best.shape[1])).indices
         anchors = anchors.where(valid, 1.0)[chosen]
-        return self.box_head.move(anchors, features.take_along_dim(chosen[..., None], 1), eps=None)
+        return self.box_head.move(anchors, _picked(features, chosen), eps=None)
 
     def with_content(
         self, image: Tensor, words: Tensor, tokens: ImageTokens, text: Text, number: int | None
@@ -58,11 +58,17 @@ class Selection(nn.Module):
         shares = (text.targets / text.targets.sum(1, keepdim=True))[..., None]
         phrase = (words * shares).sum(1, keepdim=True)
         logits = self.similarity(features, phrase, text.present[:, :1])[..., 0]
-        sizes = (_ANCHOR_CELLS / image.new_tensor([width, height])).expand(1, cells, 2)
+        sizes = (_ANCHOR_CELLS / as_numbers((width, height), image)).expand(1, cells, 2)
         boxes = self.box_head.move(torch.cat([tokens.centres[:, :cells], sizes], -1), features)
         if number is None:
-            promising = int((logits > _PROMISING_LOGIT).sum(1).max())
+            promising = torch.sym_int((logits > _PROMISING_LOGIT).sum(1).max().item())
+            torch._check(promising >= 0)  # for export, which cannot see the data
             number = min(promising + _SPARE_QUERIES, _MOST_QUERIES)
-        chosen = logits.topk(min(number, cells)).indices[..., None]
+        chosen = logits.topk(min(number, cells)).indices
         proposals = Proposals(logits.unflatten(1, shape), boxes.unflatten(1, shape))
-        return features.take_along_dim(chosen, 1), boxes.take_along_dim(chosen, 1), proposals
+        return _picked(features, chosen), _picked(boxes, chosen), proposals
+
+
+def _picked(values: Tensor, chosen: Tensor) -> Tensor:
+    """(P, S, C) and (P, Q) -> (P, Q, C). `take_along_dim` would fix S in an exported graph."""
+    return values.gather(1, chosen[..., None].expand(-1, -1, values.shape[-1]))

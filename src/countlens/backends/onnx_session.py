@@ -1,0 +1,30 @@
+"""Opening an exported graph."""
+
+from pathlib import Path
+
+import onnxruntime
+
+from countlens.errors import ModelError, one_line
+
+_ERRORS_ONLY = 3
+
+
+def open_graph(path: Path, first_input: str) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ERRORS_ONLY
+    # Planned buffers are kept for each picture size, so they would grow over a folder.
+    options.enable_mem_pattern = False
+    # Idle threads must not spin while another graph, or the next picture's decoder, needs them.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        # From bytes, so that the graph cannot name other files to read.
+        session = onnxruntime.InferenceSession(
+            path.read_bytes(), options, providers=["CPUExecutionProvider"]
+        )
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise ModelError(
+            f"{path}: the weights cannot be read ({one_line(error)}); copy the model again"
+        ) from None
+    if [node.name for node in session.get_inputs()[:1]] != [first_input]:
+        raise ModelError(f"{path}: not a graph that countlens exported")
+    return session
