@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import Unpack
 
 from countlens import checkpoint, phrases, vocabulary
@@ -11,6 +12,7 @@ from countlens.config import ModelInfo
 from countlens.counter.base import Counter, Options, Prompt, as_list, prompt_text
 from countlens.counter.density import DensityCounter
 from countlens.counter.points import PointCounter
+from countlens.errors import UsageError
 from countlens.media import Source
 from countlens.result import Count
 
@@ -35,6 +37,8 @@ def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Count
         info = checkpoint.read_info(folder)
         return PointCounter(name, info, OnnxPoints(folder, info))
 
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise UsageError(f"'{name}' needs torch and transformers here; install them, or export it")
     from countlens.backends.devices import resolve_device
     from countlens.models.loading import load_iiao, load_w2net
 
