@@ -3,37 +3,14 @@ import shutil
 
 import numpy as np
 import pytest
+from label_files import lay_out, points_of
 from PIL import Image
-from scipy.io import savemat
 
 from countlens import DataError, Phrase, evaluate
 from countlens.data import read_dataset
 from countlens.data.splits import select, with_validation
 
 CLEAN = "image,x,y,label\ncafé.png,1.5,2,bird\ncafé.png,3,4.25,nest\nb.png,,,\n"
-
-
-def lay_out(root, files):
-    """Text for text files, a size for pictures (each different), points for MATLAB files."""
-    for number, (name, content) in enumerate(files.items()):
-        path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix == ".mat":
-            savemat(path, {"annPoints": np.array(content, float)})
-        elif isinstance(content, tuple):
-            pixels = np.random.default_rng(number).integers(0, 256, (8, 8, 3), np.uint8)
-            Image.fromarray(pixels).resize(content).save(path)
-        else:
-            path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
-    return root
-
-
-def points_of(dataset):
-    return {
-        (sample.image.name, label): objects.points_xy.tolist()
-        for sample in dataset.samples
-        for label, objects in sample.objects.items()
-    }
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What every reader returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ from countlens.errors import DataError
 from countlens.result import Floats
 
 UNNAMED = ""
+_NUMBERS_SHOWN = 20
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "train_data"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -49,6 +50,20 @@ class Objects:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a picture's objects are written down."""
+
+    file: Path
+    unit: str  # what the numbers count, such as "line"
+    numbers: dict[str, list[int]]  # by label, one for each object
+
+    def name(self, numbers: Sequence[int]) -> str:
+        listed = ", ".join(map(str, numbers[:_NUMBERS_SHOWN]))
+        more = ", ..." * (len(numbers) > _NUMBERS_SHOWN)
+        return f"{self.file}, {self.unit}{'s' * (len(numbers) > 1)} {listed}{more}"
+
+
+@dataclass(frozen=True)
 class Sample:
     image: Path
     # Only labels that are complete for this picture: one that is absent is unknown, not zero.
@@ -56,6 +71,7 @@ class Sample:
     split: str | None = None
     # Such as a density level; evaluation reports each value of a tag on its own.
     tags: dict[str, str] = field(default_factory=dict)
+    origin: Origin | None = None
 
     @property
     def all_objects(self) -> Objects:
@@ -106,5 +122,5 @@ class Dataset:
 
 def split_of(path: Path, root: Path) -> str | None:
     """The split that the folders between `root` and a file name, if any."""
-    folders = path.relative_to(root).parts[:-1]
+    folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else ()
     return next((SPLIT_NAMES[f.lower()] for f in folders if f.lower() in SPLIT_NAMES), None)

@@ -1,12 +1,15 @@
 """A data folder, listed once, and the look-ups that all readers share."""
 
 import json
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -15,7 +18,14 @@ from countlens.errors import DataError, one_line
 from countlens.media import is_picture, list_files
 from countlens.result import Floats
 
-_PARSE_FAILURES = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_PARSE_FAILURES = (
+    *(OSError, ValueError, LookupError, TypeError),
+    *(AttributeError, ArithmeticError, RecursionError),
+)
+_LARGEST_FILE = 10**9
+_OVERLAY_MARKER = ".countlens-output"
+_AS_WORD = r"(?<![^\W_]){}(?![^\W_])"
+_LABEL_FOLDERS = ("annotations", "anno", "labels")  # their pictures lie in a folder beside them
 
 
 class DataFolder:
@@ -26,8 +36,11 @@ class DataFolder:
             raise DataError(f"{path}: no such file or folder; check the path")
         self.named_file = path if path.is_file() else None
         self.root = path.parent if self.named_file else path
-        self.files = list_files(self.root)
+        self.files = list_files(self.root, _OVERLAY_MARKER)
         self.pictures = [file for file in self.files if is_picture(file)]
+        if self.named_file and not self.pictures and self.root.name.lower() in _LABEL_FOLDERS:
+            self.root = self.root.parent
+            self.pictures = list(filter(is_picture, list_files(self.root, _OVERLAY_MARKER)))
         self.problems: list[str] = []
         self._claims: dict[Path, tuple[Path, PureWindowsPath]] = {}
         self._by_stem = defaultdict(list)
@@ -44,6 +57,51 @@ class DataFolder:
     def named(self, name: str) -> list[Path]:
         return [file for file in self.files if file.name.lower() == name.lower()]
 
+    @cached_property
+    def json_files(self) -> dict[Path, Any]:
+        """Parsed once for all readers. A broken one may not be labels, so it is only a problem."""
+        parsed = {}
+        for file in self.annotations(".json", ".geojson"):
+            try:
+                parsed[file] = read_json(file)
+            except DataError as error:
+                self.problems.append(str(error))
+        return parsed
+
+    def json_with(self, *keys: str) -> dict[Path, dict[str, Any]]:
+        return {
+            file: content
+            for file, content in self.json_files.items()
+            if isinstance(content, dict) and content.keys() >= set(keys)
+        }
+
+    @cached_property
+    def _xml_files(self) -> dict[Path, ElementTree.Element]:
+        return {file: _read_xml(file) for file in self.annotations(".xml")}
+
+    def xml_with(self, root_tag: str) -> dict[Path, ElementTree.Element]:
+        return {file: root for file, root in self._xml_files.items() if root.tag == root_tag}
+
+    def has_picture(self, name: str) -> bool:
+        return _folded(_stem(PureWindowsPath(name.strip()))) in self._by_stem
+
+    def paired_name(self, annotation: Path, name_inside: str | None) -> str:
+        """Files are often renamed in pairs, which leaves the name inside stale."""
+        stem = annotation.stem
+        return stem if self.has_picture(stem) else name_inside or stem
+
+    def implied_name(self, annotation: Path) -> str:
+        """For labels that name no picture: the one that their file is called after, or the only."""
+        if self.has_picture(annotation.stem):
+            return annotation.stem
+        called = _folded(annotation.stem)
+        within = [s for s in self._by_stem if re.search(_AS_WORD.format(re.escape(s)), called)]
+        if within:
+            return max(within, key=len)
+        beside = [picture for picture in self.pictures if picture.parent == annotation.parent]
+        candidates = beside or self.pictures
+        return candidates[0].name if len(candidates) == 1 else annotation.stem
+
     def split_lists(self) -> dict[Path, str]:
         """Files such as `train.txt`, and the split that each lists."""
         stems = {file: file.stem.lower() for file in self.with_suffix(".txt")}
@@ -58,14 +116,13 @@ class DataFolder:
             for stem in read_text(file).splitlines()
         }
 
-    def picture_for(self, name: str, annotation: Path) -> Path | None:
+    def picture_for(self, name: str, annotation: Path, place: str = "") -> Path | None:
         """The picture that an annotation means by `name`; a missing one is noted as a problem.
 
         Labels often hold another machine's path. Among pictures of that name the one wins that
         ends most like the path, and then the one that lies nearest to the annotation.
         """
         written = PureWindowsPath(name.strip())
-        stem = written.stem if is_picture(Path(written.name)) else written.name
         wanted = [_folded(part) for part in reversed(written.parts)]
         near = {_folded(part) for part in annotation.parent.parts}
 
@@ -77,11 +134,11 @@ class DataFolder:
 
         # Benchmarks repeat their file names in each split.
         split = split_of(annotation, self.root)
-        namesakes = self._by_stem.get(_folded(stem), [])
+        namesakes = self._by_stem.get(_folded(_stem(written)), [])
         namesakes = [p for p in namesakes if not split or split_of(p, self.root) in (split, None)]
         ranked = sorted(namesakes, key=likeness, reverse=True)
         if not ranked:
-            self.problems.append(f"{annotation}: its picture '{name}' is missing")
+            self.problems.append(f"{annotation}{place}: its picture '{name}' is missing")
             return None
         if len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1]):
             raise DataError(
@@ -112,17 +169,35 @@ def reading(where: object, expected: str, *also: type[Exception]) -> Iterator[No
     try:
         yield
     except failures as error:
-        raise DataError(f"{where}: cannot be read as {expected} ({one_line(error)})") from None
+        cause = f"{error} is missing" if isinstance(error, KeyError) else one_line(error)
+        raise DataError(f"{where}: cannot be read as {expected} ({cause})") from None
+
+
+def _not_too_large(path: Path) -> Path:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise ValueError("it is larger than 1 GB; split it")
+    return path
 
 
 def read_text(path: Path) -> str:
     with reading(path, "UTF-8 text"):
-        return path.read_text(encoding="utf-8-sig")
+        return _not_too_large(path).read_text(encoding="utf-8-sig")
 
 
 def read_json(path: Path) -> Any:
     with reading(path, "JSON"):
-        return json.loads(path.read_bytes())
+        return json.loads(_not_too_large(path).read_bytes())
+
+
+def _read_xml(path: Path) -> ElementTree.Element:
+    with reading(path, "XML", ElementTree.ParseError):
+        return ElementTree.parse(_not_too_large(path)).getroot()
+
+
+def text_of(element: ElementTree.Element, tag: str) -> str:
+    if text := element.findtext(tag, "").strip():
+        return text
+    raise ValueError(f"<{tag}> is missing")
 
 
 def read_numbers(path: Path, columns: str) -> Floats:
@@ -135,6 +210,10 @@ def read_numbers(path: Path, columns: str) -> Floats:
         rows += cells
     with reading(path, f"rows of '{columns}'"):
         return np.asarray_chkfinite(rows, float).reshape(-1, width)
+
+
+def _stem(written: PureWindowsPath) -> str:
+    return written.stem if is_picture(Path(written.name)) else written.name
 
 
 def _folded(name: str) -> str:

@@ -5,6 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+import numpy as np
+
+from countlens.result import Floats
+
 # Such a cell may be a decimal, or a whole number with a thousands mark.
 _TWO_MEANINGS = re.compile(r"-?[1-9]\d?[.,]\d{3}")
 _LAST_MARK = re.compile(r"([.,])\d+$")
@@ -18,6 +22,18 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
         if (found := _LAST_MARK.search(cell)) and not _TWO_MEANINGS.fullmatch(cell)
     }
     return marks.pop() if len(marks) == 1 else None
+
+
+def parse_plain(cells: list[str], mark: str | None) -> Floats | None:
+    """Many cells at once, with NaN for empty ones; None if any needs `parse_number`."""
+    used, other = (",", ".") if mark == "," else (".", ",")
+    if other in "".join(cells):
+        return None
+    try:
+        values = np.array([float(cell.replace(used, ".") or "nan") for cell in cells])
+    except ValueError:
+        return None
+    return values if (~np.isfinite(values)).sum() == cells.count("") else None
 
 
 def parse_number(cell: str, mark: str | None) -> float:

@@ -1,115 +1,77 @@
-"""`points.csv`: the columns image, x, y and, optionally, label, width, height and checked."""
+"""`points.csv`: the columns image, x, y and, optionally, label, width, height and checked.
 
-import csv
-import io
-import math
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+DotDotGoose's export of points is such a table too.
+"""
 
-from countlens.data.dataset import UNNAMED, Dataset, Objects, Sample, split_of
-from countlens.data.folder import DataFolder, read_text, reading
-from countlens.data.numbers import decimal_mark, parse_number
+import numpy as np
+
+from countlens.data.collector import Collector
+from countlens.data.dataset import Dataset
+from countlens.data.folder import DataFolder
+from countlens.data.orientation import orientation_of
+from countlens.data.table import Table, mentions, read_table
 from countlens.errors import DataError
 
-_REQUIRED = {"image", "x", "y"}
-_TITLE_LINES = 20
-_HEADER_BYTES = 2**16
+_REQUIRED = ("image", "x", "y")
 _YES = {"1", "true", "yes", "y", "x"}
 _NO = {"", "0", "false", "no", "n"}
-_NUMBERS = ("x", "y", "width", "height")
 
 
 def read(folder: DataFolder) -> Dataset | None:
-    boxes: dict[Path, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-    checked: dict[Path, set[str]] = {}
-    spellings: dict[str, str] = {}
-    files = filter(_may_hold_points, folder.annotations(".csv", ".tsv"))
-    tables = [(file, list(_rows(file))) for file in files]
-    for file, rows in tables:
-        names = dict.fromkeys(row["image"] for _, row in rows)
-        images = {name: folder.picture_for(name, file) for name in names}
-        mark = decimal_mark(row.get(column, "") for _, row in rows for column in _NUMBERS)
-        for line, row in rows:
-            if (image := images[row["image"]]) is None:
-                continue
-            written = unicodedata.normalize("NFC", " ".join(row.get("label", UNNAMED).split()))
-            label = spellings.setdefault(
-                unicodedata.normalize("NFKC", written).casefold().strip("."), written
-            )
-            try:
-                boxes[image][label] += _box(row, mark)
-                if "checked" in row:
-                    checked.setdefault(image, set()).update([label] if _is_checked(row) else [])
-            except ValueError as error:
-                raise DataError(f"{file}, line {line}: {error}") from None
-    if not any(rows for _, rows in tables):
+    tables = []
+    for file in folder.annotations(".csv", ".tsv"):
+        ours = file.name.lower() == "points.csv"
+        table = read_table(file, *_REQUIRED) if ours or mentions(file, *_REQUIRED) else None
+        if ours and table is None and not (len(folder.pictures) == 1 and mentions(file, "x", "y")):
+            raise DataError(f"{file}: no header with the columns image, x and y")
+        if table and table.lines and not _is_passed_over(table, folder):
+            tables.append(table)
+    if not tables:
         return None
-    labels = [label for label in spellings.values() if label] or [UNNAMED]
-    samples = []
-    for image, found in boxes.items():
-        if found.get(UNNAMED) and labels != [UNNAMED]:
-            raise DataError(f"{image}: some of its points have no label; name all points or none")
-        complete = checked.get(image, {UNNAMED})  # a row without a label speaks for all labels
-        objects = {
-            label: Objects.from_boxes(found.get(label, []))
-            for label in labels
-            if complete & {label, UNNAMED}
-        }
-        if objects:
-            samples.append(Sample(image, objects, split_of(image, folder.root)))
-    return Dataset("points.csv", samples, named_labels=frozenset(labels) - {UNNAMED})
+    kind = "DotDotGoose" if all(map(_from_dotdotgoose, tables)) else "points.csv"
+    collector = Collector(folder, kind, "line")
+    for table in tables:
+        _collect(table, collector)
+    return collector.dataset()
 
 
-def _may_hold_points(file: Path) -> bool:
-    """Other tables in the folder are none of our business, whatever state they are in."""
-    with reading(file, "a table"), file.open("rb") as table:
-        words = set(re.findall(rb"\w+", table.read(_HEADER_BYTES).lower()))
-    return file.name.lower() == "points.csv" or {name.encode() for name in _REQUIRED} <= words
+def _from_dotdotgoose(table: Table) -> bool:
+    return not {"survey id", "survey_id"}.isdisjoint(table.columns)
 
 
-def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Line numbers and rows below the header; nothing, if the file has no such header."""
-    text = read_text(file)
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            tops = ([cell.strip().lower() for cell in row] for row in islice(reader, _TITLE_LINES))
-            header = next((row for row in tops if _REQUIRED.issubset(row)), None)
-            if header is None:
-                continue
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if any(cells[len(header) :]):
-                    raise csv.Error("more cells than the header has; quote cells that hold commas")
-                if any(cells) and [cell.lower() for cell in cells] != header:
-                    cells += [""] * (len(header) - len(cells))
-                    yield reader.line_num, dict(zip(header, cells, strict=False))
-            return
-        except csv.Error as error:
-            raise DataError(f"{file}, line {reader.line_num}: {error}") from None
-    if file.name.lower() == "points.csv":
-        raise DataError(f"{file}: no header with the columns image, x and y")
+def _is_passed_over(table: Table, folder: DataFolder) -> bool:
+    """DotDotGoose's counts have an x and y for each photo, and its own file is the more recent."""
+    counts = "label" not in table.columns
+    return _from_dotdotgoose(table) and (counts or bool(folder.annotations(".pnt")))
 
 
-def _box(row: dict[str, str], mark: str | None) -> list[list[float]]:
-    if not row["x"] and not row["y"]:
-        return []
-    box = []
-    for column in _NUMBERS:
-        try:
-            given = column in _REQUIRED or row.get(column)
-            box.append(parse_number(row[column], mark) if given else math.nan)
-        except ValueError as error:
-            raise ValueError(f"{column} {error}") from None
-    return [box]
+def _collect(table: Table, collector: Collector) -> None:
+    boxes, lines = table.boxes(), np.array(table.lines)
+    placed = np.isfinite(boxes[:, 0])
+    if placed.sum() > 2 and (abs(boxes[placed, :2]) <= 1).all() and (boxes[placed, :2] % 1).any():
+        raise DataError(f"{table.file}: x and y are all fractions; give them in pixels")
+    checked = _checked(table) if "checked" in table.columns else None
+    groups = table.groups(table.column("image"), table.column("label"))
+    sheets = {}
+    for (name, label), found in groups.items():
+        if name not in sheets:
+            if not name:
+                raise table.error(found[0], "the row names no image")
+            sheets[name] = collector.sheet(name, table.file, f", line {lines[found[0]]}")
+        if not (sheet := sheets[name]):
+            continue
+        collector.declare([label])
+        rows = np.array(found)[placed[found]]
+        sheet.extend(label, boxes[rows], lines[rows])
+        if checked is not None:
+            sheet.checked = (sheet.checked or set()) | ({label} if checked[found].any() else set())
+        if _from_dotdotgoose(table):
+            sheet.orientation = orientation_of(sheet.image)
 
 
-def _is_checked(row: dict[str, str]) -> bool:
-    mark = row["checked"].lower()
-    if mark not in _YES | _NO:
-        raise ValueError(f"checked must be yes, no, true, false, 1 or 0, not '{row['checked']}'")
-    return mark in _YES
+def _checked(table: Table) -> np.ndarray:
+    marks = [mark.lower() for mark in table.column("checked")]
+    if unknown := set(marks) - _YES - _NO:
+        row = min(map(marks.index, unknown))
+        raise table.error(row, f"checked must be yes, no, true, false, 1 or 0, not '{marks[row]}'")
+    return np.array([mark in _YES for mark in marks])

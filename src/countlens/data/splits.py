@@ -11,8 +11,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from countlens.data.dataset import SPLIT_NAMES, Dataset, Sample
-from countlens.errors import DataError, UsageError
-from countlens.media import thumbnail
+from countlens.errors import DataError, PictureError, UsageError
+from countlens.media import load_picture, thumbnail
+from countlens.result import Pixels
 
 VALIDATION_SHARE = 0.1
 _THUMBNAIL_SIDE = 32
@@ -20,9 +21,17 @@ _COPY_CORRELATION = 0.97
 _ROWS_AT_ONCE = 1024
 
 
+def small_copy(image: Path) -> Pixels:
+    try:
+        return thumbnail(image, _THUMBNAIL_SIDE)
+    except PictureError:
+        load_picture(image)  # fails likewise, but names the file
+        raise
+
+
 def photo_groups(images: list[Path], correlation: float = _COPY_CORRELATION) -> list[int]:
     """A number for each picture, shared by copies: resaved, resized, mirrored or augmented."""
-    thumbnails = np.stack([thumbnail(image, _THUMBNAIL_SIDE) for image in images]).astype("f4")
+    thumbnails = np.stack([small_copy(image) for image in images]).astype("f4")
     thumbnails -= thumbnails.mean((1, 2), keepdims=True)
     thumbnails /= np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-6
     plain, mirrored = (t.reshape(len(images), -1) for t in (thumbnails, thumbnails[..., ::-1]))

@@ -5,16 +5,17 @@ Splits follow from the folder names.
 """
 
 import re
-from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import yaml
 
-from countlens.data.dataset import SPLIT_NAMES, UNNAMED, Dataset, Objects, Sample, split_of
+from countlens.data import shapes
+from countlens.data.collector import Collector
+from countlens.data.dataset import SPLIT_NAMES, Dataset
 from countlens.data.folder import DataFolder, read_text, reading
 from countlens.errors import DataError
-from countlens.media import picture_size
 
 _NAME_LISTS = ("classes.txt", "labels.txt")
 _NUMBERS = re.compile(r"\s*\d+(\.0*)?(\s+[-+.,\deE]+){4}")
@@ -32,55 +33,53 @@ def read(folder: DataFolder) -> Dataset | None:
     if not any(_NUMBERS.match(text) for text in texts.values()):
         return None
     boxes = {
-        image: _boxes(file, text)
+        (file, image): _boxes(file, text)
         for file, text in texts.items()
         if (file.stem.lower() in stems or _NUMBERS.match(text))
         and (image := folder.picture_for(file.stem, file))
     }
-    used = sorted({index for found in boxes.values() for index in found})
+    used = sorted({index for found in boxes.values() for _, index, _ in found})
     origin, names = _class_names(folder)
     if names and (unknown := [index for index in used if index not in names]):
         raise DataError(f"{origin}: has no name for class {unknown[0]}, which the labels use")
-    samples = []
-    for image, found in boxes.items():
-        size = np.tile(picture_size(image), 2)
-        objects = {
-            names.get(index, str(index)): Objects.from_boxes(
-                np.reshape(found[index], (-1, 4)) * size
-            )
-            for index in used
-        }
-        samples.append(Sample(image, objects or {UNNAMED: Objects()}, split_of(image, folder.root)))
-    return Dataset("YOLO", samples)
+    collector = Collector(folder, "YOLO", "line")
+    collector.declare(names.get(index, str(index)) for index in used)
+    for (file, image), found in boxes.items():
+        if sheet := collector.sheet_of(image, file):
+            for line, index, box in found:
+                pixels = np.multiply(box, sheet.size_wh * 2)
+                sheet.add(names.get(index, str(index)), pixels.tolist(), line)
+    return collector.dataset()
 
 
-def _boxes(file: Path, text: str) -> dict[int, list[list[float]]]:
-    boxes = defaultdict(list)
+def _boxes(file: Path, text: str) -> list[tuple[int, int, Sequence[float]]]:
+    """The line, the class and the box."""
+    boxes = []
     for number, line in enumerate(text.splitlines(), 1):
         if not line.strip():
             continue
         with reading(f"{file}, line {number}", "a YOLO box (class x y width height)"):
             index, *values = np.asarray_chkfinite(line.replace(",", ".").split(), float)
-            if len(values) >= 6 and len(values) % 2 == 0:  # an outline
-                corners = np.reshape(values, (-1, 2))
-                values = [*(corners.min(0) + corners.max(0)) / 2, *np.ptp(corners, axis=0)]
-            if len(values) not in (4, 5) or index != int(index):  # a fifth is a confidence
+            outline = len(values) >= 6 and len(values) % 2 == 0
+            box = shapes.around(values) if outline else values
+            if len(box) not in (4, 5) or index != int(index):  # a fifth is a confidence
                 raise ValueError(f"found '{line[:60]}'")
-            if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values[:4]):
+            if not all(-_MARGIN <= value <= 1 + _MARGIN for value in box[:4]):
                 raise ValueError("its numbers must be fractions of the picture's size")
-            boxes[int(index)].append(values[:4])
+            boxes.append((number, int(index), box[:4]))
     return boxes
 
 
 def _class_names(folder: DataFolder) -> tuple[Path | None, dict[int, str]]:
     for file in folder.annotations(".yaml", ".yml"):
         with reading(file, "YAML", yaml.YAMLError):
-            content = yaml.safe_load(read_text(file))
+            # All values stay text, or a class called "no" would become False.
+            content = yaml.load(read_text(file), yaml.BaseLoader)
         if isinstance(content, dict) and "names" in content:
             with reading(file, "a list of class names"):
                 names = content["names"]
                 pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return file, {int(index): str(name).strip() for index, name in pairs}
+                return file, {int(index): name.strip() for index, name in pairs}
     lists = [f for f in folder.files if f.name.lower() in _NAME_LISTS or f.suffix == ".names"]
     if not lists:
         return None, {}

@@ -1,7 +1,6 @@
 """The frozen backbone's features on disk, so that each view of a picture is encoded once."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,15 +10,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from countlens.cache import cache_root
 from countlens.errors import OutputError
 from countlens.files import replacing
 from countlens.result import Pixels
 
 
 def cache_folder() -> Path:
-    return (
-        Path(os.environ.get("COUNTLENS_CACHE") or Path.home() / ".cache" / "countlens") / "features"
-    )
+    return cache_root() / "features"
 
 
 class FeatureCache:
