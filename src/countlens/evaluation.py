@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from countlens import vocabulary
+from countlens.checkpoint import BUNDLED
 from countlens.config import Phrase
 from countlens.counter.base import Counter, Options
 from countlens.counter.density import DensityCounter
@@ -48,8 +49,8 @@ def evaluate(
     """
     dataset = read_dataset(data)
     dataset = relabel(dataset, labels) if labels else dataset
-    split, samples = select(dataset, split)
     counter = model if isinstance(model, Counter) else load(model or _model_for(dataset), device)
+    split, samples = select(dataset, split, _splits_as_fine_tuning(counter))
     phrases = {} if isinstance(counter, DensityCounter) else _phrases(dataset, counter)
     if not phrases:
         dataset.require_all_labels()
@@ -85,6 +86,12 @@ def evaluate(
         "problems": problems,
     }
     return Evaluation(figures, outcomes, counter, options)
+
+
+def _splits_as_fine_tuning(counter: Counter) -> bool:
+    """`val` is what the model was validated on or, for a starting model, what its heirs will be."""
+    recipe = counter.info.training.get("recipe")
+    return counter.name in BUNDLED or not recipe or recipe.get("fine_tuning", False)
 
 
 def _model_for(dataset: Dataset) -> str:

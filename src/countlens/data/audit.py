@@ -26,7 +26,8 @@ def _leaks(samples: list[Sample]) -> Iterator[str]:
     if len({sample.split or "train" for sample in samples}) < 2:
         return
     copies = defaultdict(dict[str, Sample])
-    for sample, group in zip(samples, photo_groups([s.image for s in samples]), strict=True):
+    groups = photo_groups([sample.image for sample in samples], fixed_cameras=True)
+    for sample, group in zip(samples, groups, strict=True):
         copies[group].setdefault(sample.split or "train", sample)
     for by_split in copies.values():
         if len(by_split) > 1:

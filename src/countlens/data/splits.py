@@ -16,8 +16,10 @@ from countlens.media import load_picture, thumbnail
 from countlens.result import Pixels
 
 VALIDATION_SHARE = 0.1
+_WANTED_FOR_FINE_TUNING, _LARGEST_SHARE = 10, 0.25
 _THUMBNAIL_SIDE = 32
 _COPY_CORRELATION = 0.97
+_MOST_COPIES = 4
 _ROWS_AT_ONCE = 1024
 
 
@@ -29,9 +31,16 @@ def small_copy(image: Path) -> Pixels:
         raise
 
 
-def photo_groups(images: list[Path], correlation: float = _COPY_CORRELATION) -> list[int]:
-    """A number for each picture, shared by copies: resaved, resized, mirrored or augmented."""
-    thumbnails = np.stack([small_copy(image) for image in images]).astype("f4")
+def photo_groups(
+    images: list[Path], correlation: float = _COPY_CORRELATION, fixed_cameras: bool = False
+) -> list[int]:
+    """A number for each picture, shared by copies: resaved, resized, mirrored or augmented.
+
+    With `fixed_cameras`, many pictures that look alike are one camera's, and only those that
+    are exactly alike are copies.
+    """
+    smalls = [small_copy(image) for image in images]
+    thumbnails = np.stack(smalls).astype("f4")
     thumbnails -= thumbnails.mean((1, 2), keepdims=True)
     thumbnails /= np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-6
     plain, mirrored = (t.reshape(len(images), -1) for t in (thumbnails, thumbnails[..., ::-1]))
@@ -45,8 +54,14 @@ def photo_groups(images: list[Path], correlation: float = _COPY_CORRELATION) -> 
         rows, columns = np.nonzero(np.maximum(block @ plain.T, block @ mirrored.T) > correlation)
         alike += zip((rows + start).tolist(), columns.tolist(), strict=True)
     groups = _connected(alike, len(images))
+    sizes = Counter(groups)
+    if fixed_cameras:
+        few = [pair for pair in alike if sizes[groups[pair[0]]] <= _MOST_COPIES]
+        contents = [(i.stat().st_size, s.tobytes()) for i, s in zip(images, smalls, strict=True)]
+        same = [(index, first.setdefault(found, index)) for index, found in enumerate(contents)]
+        return _connected(named + few + same, len(images))
     # A fixed camera on small objects makes most pictures look alike; they are not copies.
-    one_view = max(Counter(groups).values()) > max(4, len(images) / 2)
+    one_view = max(sizes.values()) > max(_MOST_COPIES, len(images) / 2)
     return _connected(named, len(images)) if one_view else groups
 
 
@@ -80,12 +95,14 @@ def with_fold(dataset: Dataset, fold: int) -> Dataset:
     return replace(dataset, samples=samples)
 
 
-def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
+def with_validation(
+    dataset: Dataset, drop_copies: bool = True, fine_tuning: bool = False
+) -> Dataset:
     """Give every picture a split: cut validation if there is none, and drop leaking copies."""
     samples = dataset.samples
     if not drop_copies and {"train", "val"} <= {sample.split for sample in samples}:
         return dataset
-    groups = photo_groups([sample.image for sample in samples])
+    groups = photo_groups([sample.image for sample in samples], fixed_cameras=fine_tuning)
     pairs = list(zip(samples, groups, strict=True))
     kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test")}
     training = [(s, group) for s, group in pairs if s.split in (None, "train")]
@@ -94,7 +111,8 @@ def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
     cut = set()
     if not any(sample.split == "val" for sample in samples):
         images, numbers = [s.image for s, _ in originals], [group for _, group in originals]
-        cut = hold_out(images, numbers, VALIDATION_SHARE)
+        wanted = fine_tuning * _WANTED_FOR_FINE_TUNING / max(1, len(images))
+        cut = hold_out(images, numbers, max(VALIDATION_SHARE, min(wanted, _LARGEST_SHARE)))
     copies = [
         f"{s.image}: left out of training, as a copy of {kept_out[group]}"
         for s, group in training
@@ -108,7 +126,9 @@ def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
     return replace(dataset, samples=assigned, problems=dataset.problems + copies)
 
 
-def select(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
+def select(
+    dataset: Dataset, split: str | None, fine_tuning: bool = False
+) -> tuple[str, list[Sample]]:
     """A split's name and pictures. By default: test, else the set's own validation, else all."""
     declared = {sample.split for sample in dataset.samples if sample.objects}
     if split is None:
@@ -121,7 +141,7 @@ def select(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
         raise UsageError(f"unknown split '{split}': use train, val, test, all or fold-N")
     split = SPLIT_NAMES[split.lower()]
     if split == "train" or (split == "val" and split not in declared):
-        dataset = with_validation(dataset)
+        dataset = with_validation(dataset, fine_tuning=fine_tuning)
     samples = [sample for sample in dataset.samples if sample.split == split]
     if not samples:
         raise DataError(f"this {dataset.kind} set has no '{split}' pictures; try --split all")

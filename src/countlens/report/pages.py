@@ -11,7 +11,7 @@ from countlens.evaluation import Evaluation
 from countlens.files import csv_lines, write_text
 from countlens.media import load_picture
 from countlens.report import html, plots
-from countlens.report.tables import figure_table
+from countlens.report.tables import figure_table, training_tables
 from countlens.result import Count
 from countlens.scoring import Outcome
 
@@ -101,7 +101,7 @@ def save_training_report(info: ModelInfo, out: Path) -> None:
         html.heading(
             f"Validation of the weights that were kept, from step {info.training['steps']}"
         ),
-        html.table(*figure_table(info.training["validation"])),
+        *(html.table(*table) for table in training_tables(info.training)),
         *_curves({out.name: _history(out)}),
     ]
     write_text((out / checkpoint.HISTORY).with_name("report.html"), html.page(out.name, parts))

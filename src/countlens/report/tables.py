@@ -32,3 +32,28 @@ def figure_table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
         for name, found in groups.items()
     ]
     return ["", *(title for title, _ in shown.values())], rows
+
+
+def comparison_table(training: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """A fine-tuned model beside its start and a guess, on the same validation pictures."""
+    rivals = {
+        "this model": training["validation"],
+        f"{training['recipe']['start']}, before training": training["start_validation"],
+        "guessing the mean": {"mae": training["mae_of_guessing"]},
+    }
+    keys = [key for key in ("mae", "f1") if key in training["validation"]]
+    rows = [
+        [name, *(format(found[key], _COLUMNS[key][1]) if key in found else "" for key in keys)]
+        for name, found in rivals.items()
+    ]
+    return ["", *(_COLUMNS[key][0] for key in keys)], rows
+
+
+def training_tables(training: dict[str, Any]) -> list[tuple[list[str], list[list[str]]]]:
+    if "mae_of_guessing" not in training:
+        return [figure_table(training["validation"])]
+    # Its own "guess" knows the validation counts, and would contradict the comparison.
+    return [
+        figure_table(training["validation"] | {"mae_of_mean": None}),
+        comparison_table(training),
+    ]

@@ -68,7 +68,10 @@ class PointTask:
 
     def losses(self, batch: list[View]) -> Iterator[dict[str, Tensor]]:
         most = self.network.config.learned_queries or np.inf
-        matches = max(1, sum(min(len(t.points), most) for view in batch for t in view.targets))
+        team = self._order.team
+        own = sum(min(len(t.points), most) for view in batch for t in view.targets)
+        # Gradients are averaged over the team.
+        matches = max(1, team.total(own, self._encoders.device)) / team.size
         at_once = self._training.captions_at_once
         for pixels, captions, targets in batch:
             maps = [

@@ -68,6 +68,8 @@ class DensityTraining(Augmentation):
     crop: int = Field(400, ge=32, multiple_of=16)
     kernel: Kernel = "fixed"
     zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
+    on_objects: Share = 0.0  # of the crops; in a large, sparse picture the others are mostly empty
+    quarter_turns: Share = 0.0  # of the crops; cells and views from above have no upright
     loss: DensityLoss = DensityLoss()
 
 
@@ -78,6 +80,8 @@ class PointTraining(Augmentation):
     views: PositiveInt = 1
     sides: tuple[PositiveInt, ...] = ()  # a view's `side`; by default the model's own
     flip: bool = False
+    # In pixels, for points without a box: merging and closer looks go by predicted boxes.
+    box_size: PositiveFloat | None = None
     feature_dropout: float = Field(0.0, ge=0, lt=1)
     cache_gigabytes: NonNegativeFloat = 8.0
     captions_at_once: PositiveInt = 4
@@ -97,6 +101,10 @@ class Recipe(Config):
     precision: Literal["auto", "32", "bf16"] = "auto"
     half_weights: bool = False
     validations: PositiveInt | None = None  # evenly spread; by default one for each epoch
+    # For a small set of one's own: a larger validation split, a scale that follows the objects,
+    # the starting model as the one to beat, and a stop if the counts collapse to zero.
+    fine_tuning: bool = False
+    patience: PositiveInt | None = None  # stop after this many validations without a gain
     protocol: str | None = None  # a paper's rules become the model's own settings
     # Changes to the starting model's, or to the defaults.
     architecture: dict[str, Any] = {}

@@ -16,6 +16,7 @@ class Status:
     progress: float
     loss: float
     validation: dict[str, Any] | None = None  # a new row of the history
+    seconds_left: float | None = None
 
 
 @dataclass
@@ -27,4 +28,5 @@ class Record:
     progress: float = 0.0
     seconds_left: float | None = None
     best_error: float = math.inf
+    stopped_early: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)

@@ -18,11 +18,13 @@ from countlens.export import export_density
 from countlens.fetch import copy_frozen_parts
 from countlens.files import require_empty, require_writable
 from countlens.models.loading import load_iiao
+from countlens.training import defaults
 from countlens.training.recipe import Recipe, read_recipe
 from countlens.training.record import STATE, Record, Status
 from countlens.training.schedule import Clock
 from countlens.training.sources import Order, Part, read_parts
 from countlens.training.start import build_task
+from countlens.training.team import Team
 
 
 def train(
@@ -54,18 +56,22 @@ def train(
     if not resume:
         require_empty(out, "choose a new folder, or resume the run in it")
     require_writable(out)
-    where = resolve_device(device)
-    chosen, parts = _plan(Path(data), recipe, model, earlier)
-    for problem in (problem for part in parts for problem in part.dataset.problems):
-        on_problem(problem)
-    provenance = {
+    team = Team.from_environment()
+    if not team.leads:
+        on_problem, on_status = lambda problem: None, lambda status: None
+    where = team.own_device(resolve_device(device))
+    chosen, parts = _plan(Path(data), recipe, model, earlier, on_problem)
+    provenance: dict[str, Any] = {
         "recipe": chosen.model_dump(mode="json", exclude_defaults=True),
         "data": [_describe(part) for part in parts],
     }
+    if chosen.fine_tuning and chosen.start:
+        by_label = checkpoint.method_of(checkpoint.locate(chosen.start)) == "w2net"
+        provenance["mae_of_guessing"] = round(defaults.mae_of_guessing(parts, by_label), 6)
     if earlier and earlier.provenance != provenance:
         raise UsageError(f"{out}: was started with other data or settings; use a new folder")
     record = earlier or Record(provenance)
-    order = Order(parts, chosen.optimiser.batch, chosen.seed)
+    order = Order(parts, chosen.optimiser.batch, chosen.seed, team)
     steps = chosen.optimiser.steps or math.ceil(chosen.optimiser.epochs * order.steps_per_epoch)
     if record.progress >= 1:  # the time ran out, not the steps: go on from there
         record.progress, record.seconds_left = record.step / steps, None
@@ -75,20 +81,19 @@ def train(
     )
     with torch.random.fork_rng():
         torch.manual_seed(chosen.seed)
-        if record.step < steps:
+        if record.step < steps and not record.stopped_early:
             task = build_task(chosen, order, where, bfloat16, **custom)
             deadline = None if seconds is None else began + seconds
             clock = Clock(steps, deadline, record.step, record.progress)
             epochs = steps / order.steps_per_epoch
             module = loop.Loop(task, chosen, record, clock, epochs, out, on_status)
-            loop.run(module, where, bfloat16, resume)
-        if (
-            chosen.start
-            and (source := checkpoint.locate(chosen.start)).joinpath(hub.FROZEN_FOLDER).is_dir()
-        ):
-            # Whoever starts from a self-contained folder may have no network.
-            copy_frozen_parts(checkpoint.read_info(out).architecture, source, out)
-        return _finish(out)
+            try:
+                loop.run(module, where, team, bfloat16, resume)
+            except TrainingError:
+                if team.leads and (out / checkpoint.INFO).exists():
+                    _finish(out, chosen)
+                raise
+        return _finish(out, chosen) if team.leads else checkpoint.read_info(out)
 
 
 def _plan(
@@ -96,24 +101,24 @@ def _plan(
     recipe: str | Path | Recipe | None,
     model: str | os.PathLike[str] | None,
     earlier: Record | None,
+    say: Callable[[str], None],
 ) -> tuple[Recipe, list[Part]]:
     """The recipe and its data. Without a recipe, the starting model or the labels choose one."""
     start = None if model is None else checkpoint.model_name(model)
     if recipe is None and earlier:
         recipe = Recipe.model_validate(earlier.provenance["recipe"])
-    if recipe is not None:
-        chosen = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
-        return chosen.override(start=start), read_parts(data, chosen.data)
-    parts = read_parts(data, ())
-    start = start or ("compact" if parts[0].dataset.labels else "crowd")
-    folder = checkpoint.locate(start)
-    if not (folder / checkpoint.INFO).exists():
-        name = "fine-tune-open"
-    elif isinstance(architecture := checkpoint.read_info(folder).architecture, IIAOConfig):
-        name = "fine-tune-crowd"
+    if recipe is None:
+        parts = read_parts(data, (), fine_tuning=True)
+        chosen = defaults.default_recipe(start, named=bool(parts[0].dataset.labels))
     else:
-        name = "fine-tune-open" if architecture.learned_queries else "fine-tune-compact"
-    return read_recipe(name).replace(start=start), parts
+        chosen = (recipe if isinstance(recipe, Recipe) else read_recipe(recipe)).override(
+            start=start
+        )
+        parts = read_parts(data, chosen.data, chosen.fine_tuning)
+    chosen = defaults.fitted(chosen, parts, recipe is None and start is None, say)
+    for problem in (problem for part in parts for problem in part.dataset.problems):
+        say(problem)
+    return chosen, parts
 
 
 def _describe(part: Part) -> dict[str, Any]:
@@ -136,10 +141,13 @@ def _read_record(out: Path) -> Record:
         raise TrainingError(f"{path}: cannot be resumed ({one_line(error)})") from None
 
 
-def _finish(out: Path) -> ModelInfo:
+def _finish(out: Path, recipe: Recipe) -> ModelInfo:
     from countlens.report.pages import save_training_report
 
     info = checkpoint.read_info(out)
+    if recipe.start and ((source := checkpoint.locate(recipe.start)) / hub.FROZEN_FOLDER).is_dir():
+        # Whoever starts from a self-contained folder may have no network.
+        copy_frozen_parts(info.architecture, source, out)
     if isinstance(info.architecture, IIAOConfig):
         export_density(load_iiao(out, info), out / checkpoint.ONNX)
     save_training_report(info, out)

@@ -24,9 +24,15 @@ class Clock:
         done = (step - self.first_step) / (self.steps - self.first_step)
         if self.deadline is not None:
             available = self.deadline - self.started
-            available = max(available - self.reserve, available / 2, 1e-3)
+            available = max(available - self.reserve, available / 5, 1e-3)
             done = max(done, (time.monotonic() - self.started) / available)
         return 1.0 if done >= 1 else self.first_progress + (1 - self.first_progress) * done
+
+    def estimate_left(self, progress: float) -> float | None:
+        """Seconds, at the pace so far."""
+        if (done := progress - self.first_progress) <= 0:
+            return self.seconds_left
+        return (time.monotonic() - self.started) * (1 - progress) / done + self.reserve
 
     @property
     def seconds_left(self) -> float | None:

@@ -11,6 +11,7 @@ from countlens.data import Dataset, Sample, read_dataset, relabel
 from countlens.data.splits import with_fold, with_validation
 from countlens.errors import DataError
 from countlens.training.recipe import Source
+from countlens.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Part:
         return self.source.share or len(self.training)
 
 
-def read_parts(data: Path, sources: tuple[Source, ...]) -> list[Part]:
+def read_parts(data: Path, sources: tuple[Source, ...], fine_tuning: bool = False) -> list[Part]:
     """The recipe's sets below `data`; if it holds none of them, `data` itself is the one set."""
     if not any((data / source.path).exists() for source in sources):
         sources = (Source(),)
@@ -34,7 +35,7 @@ def read_parts(data: Path, sources: tuple[Source, ...]) -> list[Part]:
         dataset = read_dataset(data / source.path)
         dataset = relabel(dataset, source.labels) if source.labels else dataset
         dataset = with_fold(dataset, source.fold) if source.fold else dataset
-        dataset = with_validation(dataset, source.drop_copies)
+        dataset = with_validation(dataset, source.drop_copies, fine_tuning)
         training, validation = (
             [sample for sample in dataset.samples if sample.split == split]
             for split in ("train", "val")
@@ -56,18 +57,20 @@ class Order:
     An epoch holds each set in proportion to its share, and repeats no picture needlessly.
     """
 
-    def __init__(self, parts: list[Part], batch: int, seed: int) -> None:
-        self.parts, self.batch, self.seed = parts, batch, seed
+    def __init__(self, parts: list[Part], batch: int, seed: int, team: Team | None = None) -> None:
+        """The team shares each batch, which grows if it cannot be shared evenly."""
+        self.parts, self.seed, self.team = parts, seed, team or Team()
+        self.batch = batch + -batch % self.team.size
         shares = np.array([part.share for part in parts])
         pictures = sum(len(part.training) for part in parts)
         self._quotas = np.ceil(shares / shares.sum() * pictures - 1e-6).astype(int).tolist()
         self._pools = [_pool(part) for part in parts]
         self._epoch = lru_cache(maxsize=2)(self._shuffle)
-        self.steps_per_epoch = sum(self._quotas) / batch
+        self.steps_per_epoch = sum(self._quotas) / self.batch
 
     def draw(self, step: int) -> list[tuple[Part, Sample, np.random.Generator]]:
-        drawn = []
-        for position in range(step * self.batch, (step + 1) * self.batch):
+        drawn, first = [], step * self.batch
+        for position in range(first + self.team.rank, first + self.batch, self.team.size):
             epoch, offset = divmod(position, sum(self._quotas))
             number, index = self._epoch(epoch)[offset]
             random = np.random.default_rng([self.seed, 1, position])

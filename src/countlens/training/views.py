@@ -55,6 +55,13 @@ class Viewer:
         pixels = augment(resized(picture, size), training, fixed)
         flipped = training.flip and number % 2 == 1
         objects = sample.answers(self._phrases)
+        if training.box_size:
+            objects = {
+                phrase: Objects(
+                    found.points_xy, np.nan_to_num(found.sizes_wh, nan=training.box_size)
+                )
+                for phrase, found in objects.items()
+            }
         asked = list(objects)
         if sample.holds_nothing:
             asked = [asked[n] for n in random.permutation(len(asked))[:_PHRASES_FOR_EMPTY_PICTURE]]
