@@ -29,6 +29,13 @@ def test_exif_rotation_gives_what_a_viewer_shows(tmp_path, suffix):
     assert np.abs(np.asarray(load_picture(path), float) - upright).mean() < 3
 
 
+@pytest.mark.parametrize(("mode", "suffix"), [("L", "png"), ("P", "png"), ("CMYK", "tif")])
+def test_grey_palette_and_cmyk_give_the_same_pixels(noise, tmp_path, mode, suffix):
+    grey = Image.fromarray(noise[..., 0])
+    grey.convert(mode).save(tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(load_picture(tmp_path / f"a.{suffix}"), noise[..., [0, 0, 0]])
+
+
 def test_sixteen_bits_are_scaled_and_transparency_is_white(tmp_path):
     Image.fromarray(np.array([[0, 128 * 257, 65535]], np.uint16)).save(tmp_path / "deep.png")
     assert np.asarray(load_picture(tmp_path / "deep.png"))[0, :, 0].tolist() == [0, 128, 255]

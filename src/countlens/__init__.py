@@ -19,6 +19,7 @@ from countlens.errors import (
 )
 
 if TYPE_CHECKING:
+    from countlens.batch import count_all
     from countlens.config import Phrase, Settings
     from countlens.counter.base import Counter
     from countlens.counter.loading import count, load
@@ -40,6 +41,7 @@ __all__ = [
     "TrainingError",
     "UsageError",
     "count",
+    "count_all",
     "evaluate",
     "load",
     "train",
@@ -52,6 +54,7 @@ _HOMES = {
     "Phrase": "config",
     "Settings": "config",
     "count": "counter.loading",
+    "count_all": "batch",
     "evaluate": "evaluation",
     "load": "counter.loading",
     "train": "training.run",

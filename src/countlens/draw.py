@@ -28,11 +28,19 @@ _HEAT = np.array(
 )
 _FAINTEST_PEAK = 0.01  # so that the noise of an empty picture is not stretched into a crowd
 _LONGEST_CAPTION = 60
+_WARNING_COLOUR = (255, 60, 50)
+_MOST_WARNINGS = 4
+_PANEL = (15, 15, 20, 205)
+_LABEL_WEIGHT = 1000  # the legend would rather hide this many points than a zone's label
 
 
 def overlay(picture: Image.Image, counts: list[Count]) -> Image.Image:
-    """A heat map for a crowd, dots for each prompt, and a legend."""
+    """A heat map for a crowd, dots for each prompt, the zones and a legend.
+
+    `picture` may be a shrunk copy of the one that was counted.
+    """
     canvas = picture.convert("RGB")
+    zoom = np.divide(canvas.size, (counts[0].width, counts[0].height))
     for count in counts:
         if count.density is not None:
             heat = _heat_map(count.density).resize(canvas.size, Image.Resampling.BICUBIC)
@@ -43,10 +51,20 @@ def overlay(picture: Image.Image, counts: list[Count]) -> Image.Image:
         colour = tuple(int(channel) for channel in _HEAT[2, :3])
         if count.density is None:
             colour = COLOURS[dotted % len(COLOURS)]
-            _draw_dots(pen, count, colour)
+            _draw_dots(pen, count.points * zoom, canvas.size, colour)
             dotted += 1
         entries.append((colour, caption(count)))
-    draw_legend(pen, entries, canvas.size, np.concatenate([count.points for count in counts]))
+    taken = [count.points * zoom for count in counts] + _draw_zones(pen, counts, zoom, canvas.size)
+    warnings = [(_WARNING_COLOUR, _shortened(warning)) for warning in counts[0].warnings]
+    draw_legend(pen, entries + warnings[:_MOST_WARNINGS], canvas.size, np.concatenate(taken))
+    return canvas
+
+
+def notice(text: str, size_wh: tuple[int, int]) -> Image.Image:
+    """A dark picture that says why there is no other."""
+    canvas = Image.new("RGB", size_wh, (45, 45, 50))
+    entries: list[tuple[tuple[int, ...], str]] = [(_WARNING_COLOUR, _shortened(text))]
+    draw_legend(ImageDraw.Draw(canvas, "RGBA"), entries, size_wh, np.empty((0, 2)))
     return canvas
 
 
@@ -56,25 +74,52 @@ def side_by_side(pictures: list[Image.Image]) -> Image.Image:
 
 
 def caption(count: Count) -> str:
-    subject = count.prompt or "count"
-    if len(subject) > _LONGEST_CAPTION:
-        subject = subject[: _LONGEST_CAPTION - 3] + "..."
+    subject = _shortened(count.prompt or "count")
     bounds = "" if count.low is None else f" ({count.low:,} to {count.high:,})"
     return f"{subject}: {round(count.count):,}{bounds}"
+
+
+def _shortened(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_CAPTION else text[: _LONGEST_CAPTION - 3] + "..."
 
 
 def _heat_map(density: Floats) -> Image.Image:
     top = max(float(np.quantile(density, 0.999)), 0.3 * float(density.max()), _FAINTEST_PEAK)
     stops = np.linspace(0, 1, len(_HEAT))
-    channels = [np.interp((density / top) ** 0.7, stops, ramp) for ramp in _HEAT.T]
-    return Image.fromarray(np.stack(channels, -1).astype(np.uint8))
+    level = (density / top) ** 0.7
+    channels = [np.interp(level, stops, ramp).astype(np.uint8) for ramp in _HEAT.T]
+    return Image.fromarray(np.stack(channels, -1))
 
 
-def _draw_dots(pen: ImageDraw.ImageDraw, count: Count, colour: tuple[int, ...]) -> None:
-    side = np.sqrt(count.width * count.height)
-    radius = max(2.5, side / max(90, 12 * np.sqrt(len(count.points))))
-    for x, y in count.points.tolist():
+def _draw_dots(
+    pen: ImageDraw.ImageDraw, points_xy: Floats, size_wh: tuple[int, int], colour: tuple[int, ...]
+) -> None:
+    radius = max(2.5, np.sqrt(np.prod(size_wh)) / max(90, 12 * np.sqrt(len(points_xy))))
+    for x, y in points_xy.tolist():
         pen.circle((x, y), radius, colour, "black", max(1, round(radius / 4)))
+
+
+def _draw_zones(
+    pen: ImageDraw.ImageDraw, counts: list[Count], zoom: Floats, size_wh: tuple[int, int]
+) -> list[Floats]:
+    """Each outline, with its counts at its top corner. Gives the places of those labels."""
+    outlines = counts[0].outlines
+    if not outlines:
+        return []
+    size = max(9, round(np.sqrt(np.prod(size_wh)) / max(48, 8 * np.sqrt(len(outlines)))))
+    font, stroke, places = ImageFont.load_default(size), max(1, size // 9), []
+    for colour, width in (("black", stroke + 2), ("white", stroke)):
+        for ring in (ring for rings in outlines.values() for ring in rings):
+            pen.line((ring * zoom).ravel().tolist(), colour, width)
+    for name, rings in outlines.items():
+        text = f"{_shortened(name)}: " + " / ".join(f"{round(c.zones[name]):,}" for c in counts)
+        corners, panel = rings[0] * zoom, np.array([pen.textlength(text, font) + size, 1.5 * size])
+        corner = np.minimum(corners[corners.sum(1).argmin()] + 2 * stroke, size_wh - panel)
+        pen.rounded_rectangle((*corner, *(corner + panel)), size / 3, _PANEL)
+        pen.text(tuple(corner + panel / 2), text, "white", font, anchor="mm")
+        places.append(np.tile(corner + panel / 2, (_LABEL_WEIGHT, 1)))
+    return places
 
 
 def draw_legend(
@@ -94,7 +139,7 @@ def draw_legend(
         ((edge, bottom), (right, bottom), (edge, edge), (right, edge)),
         key=lambda corner: (np.abs(points_xy - corner - panel / 2) < panel / 2 + size).all(1).sum(),
     )
-    pen.rounded_rectangle((left, top, left + width, top + panel[1]), size / 3, (15, 15, 20, 205))
+    pen.rounded_rectangle((left, top, left + width, top + panel[1]), size / 3, _PANEL)
     for row, (colour, text) in enumerate(entries):
         y = top + edge / 2 + line * (row + 0.5)
         pen.circle((left + 0.85 * size, y), size / 3, colour)

@@ -3,6 +3,8 @@
 import csv
 import hashlib
 import io
+import json
+import re
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,14 +19,28 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once the block has ended well."""
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        raise OutputError(f"{path}: cannot be written ({one_line(error)})") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            scratch.replace(path)
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path}: cannot be written ({one_line(error)})") from error
+
+
+def remove_scratch(folder: Path) -> None:
+    """What `replacing` left in a folder when its process was killed."""
+    for path in folder.glob(".*"):
+        if re.fullmatch(r"\.[0-9a-f]{32}\.\w+", path.name):
+            path.unlink()
 
 
 def require_empty(folder: Path, advice: str = "choose a new folder") -> None:
@@ -49,6 +65,10 @@ def write_text(path: Path, text: str) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
 def csv_lines(rows: Iterable[Sequence[object]], as_file: bool = False) -> str:

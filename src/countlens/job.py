@@ -1,31 +1,51 @@
-"""Counting many pictures for many prompts, where one failure does not stop the rest."""
+"""What is asked of every picture, and answering it for one. Faults become records."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from os.path import isdir
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
+import numpy as np
 from PIL import Image
 
-from countlens.counter.base import Counter, Options
+from countlens import checkpoint, draw
+from countlens.counter.base import MOST_PROMPTS, Counter, Options, lay_out_zones, naming, paint
 from countlens.counter.loading import choose_model, load
-from countlens.errors import CountlensError, PictureError
-from countlens.media import is_picture, list_files, load_picture
-from countlens.result import Count
+from countlens.errors import CountlensError, PromptError
+from countlens.files import digest, sha256
+from countlens.frames import Frame
+from countlens.inputs import open_picture
+from countlens.pictures import Photo, Picture
+from countlens.result import Count, Record
 
-OUTPUT_MARKER = ".countlens-output"
+_REDRAWN_CELL = 12
 
 
 @dataclass(frozen=True)
-class Counted:
-    """One input: a record for each prompt, or a single one that says why there is none."""
+class Task:
+    name: str
+    source: Path | bytes | Frame
+    drawn: bool = False
 
-    source: Path
-    records: list[dict[str, Any]]
-    counts: Sequence[Count] = ()
-    picture: Image.Image | None = None
-    error: CountlensError | None = None
+
+@dataclass(frozen=True)
+class Done:
+    """A record for each prompt, or a single one that says why there is none."""
+
+    records: list[Record]
+    files: dict[str, bytes] = field(default_factory=dict)  # by the record key that will name them
+    overlay: Image.Image | None = None  # of a frame
+
+
+def failure(task: Task, message: str) -> Done:
+    error = f"{task.name}: " + message.removeprefix(f"{task.name}: ")
+    return Done([{**_origin(task), "error": error}])
+
+
+def _origin(task: Task) -> Record:
+    return {"source": task.name} | (task.source.moment if isinstance(task.source, Frame) else {})
 
 
 class Job:
@@ -39,7 +59,14 @@ class Job:
         exclude: Sequence[str],
         **options: Unpack[Options],
     ) -> None:
-        self.prompts, self.exclude, self.options = list(dict.fromkeys(prompts)), exclude, options
+        self.prompts, self.model, self.device = list(dict.fromkeys(prompts)), model, device
+        if len(self.prompts) + len(exclude) > MOST_PROMPTS:
+            raise PromptError(f"more than {MOST_PROMPTS} prompts; ask for fewer at a time")
+        self.exclude, self.options, self.zones = exclude, options, None
+        if (zones := options.get("zones")) is not None:
+            from countlens.zone_file import read_zones
+
+            self.zones = options["zones"] = read_zones(zones)
         self.refused: dict[str | None, CountlensError] = {}
         self.counters: dict[Counter, list[str | None]] = {}
         by_model: dict[str, list[str | None]] = {}
@@ -54,6 +81,7 @@ class Job:
                 self._add(load(name, device), asked)
             except CountlensError as error:
                 self.refused |= dict.fromkeys(asked, error)
+        self.accepted = [prompt for prompt in self.prompts if prompt not in self.refused]
 
     def _add(self, counter: Counter, prompts: list[str | None]) -> None:
         for prompt in prompts:
@@ -63,30 +91,91 @@ class Job:
             except CountlensError as error:
                 self.refused[prompt] = error
 
-    def count(self, source: Path) -> Counted:
-        counts: dict[str | None, Count] = {}
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with all that can change a count, save the picture."""
+        parts: list[object] = [self.exclude, self.zones and self.zones.described()]
+        for counter, prompts in self.counters.items():
+            files = sorted(checkpoint.locate(counter.name).iterdir())
+            model = [sha256(f) for f in files if f.suffix in (".json", ".onnx", ".safetensors")]
+            settings = counter.check(prompts, self.exclude, **self.options)
+            parts += [prompts, model, settings.model_dump_json()]
+        return digest(*parts)
+
+    def do(self, task: Task) -> Done:
+        source = task.source
         try:
-            if isdir(source):
-                raise PictureError(f"{source}: the folder holds no pictures, or cannot be read")
-            picture = load_picture(source)
-            for counter, prompts in self.counters.items():
-                found = counter.count_loaded(
-                    picture, str(source), prompts, self.exclude, **self.options
-                )
-                counts |= dict(zip(prompts, found, strict=True))
+            if not isinstance(source, Frame):
+                picture = open_picture(source, task.name)
+                counts = self._count(picture, task.name)
+                files = _files(picture, counts) if task.drawn else {}
+                return Done(self.with_refusals(task, [count.to_dict() for count in counts]), files)
+            if source.image is None:
+                return failure(task, str(source.error))
+            counts = [
+                replace(count, **source.moment, warnings=source.warnings + count.warnings)
+                for count in self._count(Photo(source.image), task.name)
+            ]
         except CountlensError as error:
-            return Counted(source, [{"source": str(source), "error": str(error)}], error=error)
-        records = [
-            counts[prompt].to_dict()
-            if prompt in counts
-            else {"source": str(source), "prompt": prompt, "error": str(self.refused[prompt])}
+            return failure(task, str(error))
+        overlay = draw.overlay(source.image, counts) if task.drawn else None
+        return Done(self.with_refusals(task, [count.to_dict() for count in counts]), {}, overlay)
+
+    def _count(self, picture: Picture, name: str) -> list[Count]:
+        counts: dict[str | None, Count] = {}
+        for counter, prompts in self.counters.items():
+            found = counter.count_loaded(picture, name, prompts, self.exclude, **self.options)
+            counts |= dict(zip(prompts, found, strict=True))
+        return [counts[prompt] for prompt in self.accepted]
+
+    def with_refusals(self, task: Task, records: list[Record]) -> list[Record]:
+        """From the accepted prompts' records, one for every prompt."""
+        counted = iter(records)
+        return [
+            {**_origin(task), "prompt": prompt, "error": str(self.refused[prompt])}
+            if prompt in self.refused
+            else next(counted)
             for prompt in self.prompts
         ]
-        return Counted(source, records, [counts[p] for p in self.prompts if p in counts], picture)
+
+    def check_zones(self, image: Image.Image, name: str) -> None:
+        with naming(name):
+            lay_out_zones(Photo(image), self.options)
+
+    def redraw(self, image: Image.Image, records: list[Record]) -> Image.Image:
+        """The overlay of a frame that an earlier run counted. Its points stand in for a density."""
+        layout, counts = lay_out_zones(Photo(image), self.options), []
+        for record in records:
+            points, density = np.reshape(record["points"], (-1, 2)), None
+            if record["scores"] is None:
+                cells = [side // _REDRAWN_CELL + 1 for side in image.size]
+                density = np.histogram2d(*points.T, cells, [(0, side) for side in image.size])[0].T
+            keys = (
+                "count",
+                "width",
+                "height",
+                "model",
+                "prompt",
+                "low",
+                "high",
+                "zones",
+                "warnings",
+            )
+            fields = {key: record[key] for key in keys}
+            outlines = layout.outlines if layout else {}
+            counts.append(Count(**fields, points=points, density=density, outlines=outlines))
+        return draw.overlay(image, counts)
 
 
-def find_pictures(inputs: Sequence[Path]) -> Iterator[Path]:
-    """Files as they are, and the pictures below folders. A folder without any stands for itself."""
-    for path in inputs:
-        found = list_files(path, OUTPUT_MARKER) if isdir(path) else []
-        yield from [file for file in found if is_picture(file) or isdir(file)] or [path]
+def _files(picture: Picture, counts: list[Count]) -> dict[str, bytes]:
+    overlay, canvas = io.BytesIO(), paint(picture, counts)
+    canvas.thumbnail((65_500, 65_500))  # the most that a JPEG holds
+    canvas.save(overlay, "JPEG", quality=90)
+    files = {"overlay": overlay.getvalue()}
+    if place := picture.georeference:
+        from countlens import maps
+
+        files["geojson"] = maps.points_geojson(counts, place)
+        if crowds := [count for count in counts if count.density is not None]:
+            files["geotiff"] = maps.density_geotiff(crowds[0], place)
+    return files

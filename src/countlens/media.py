@@ -30,15 +30,35 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP", "GIF")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
 )
+_LARGE_JPEG_PIXELS = 4e6
+_SECRETS = (
+    r"(?s)^[^/]*/+(.*@)",  # a password may hold any character, so all up to the last @
+    r"(?i)(?:pass\w*|pw|pwd|token|key|secret|auth\w*|sig\w*)=([^&]*)",
+)
 
 
 def source_name(source: Source) -> str | None:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    """An address loses its user and password, and any secret among its parameters."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    if not is_address(source):
+        return os.fspath(source)
+    address = os.fspath(source)
+    secret = [found.span(1) for pattern in _SECRETS for found in re.finditer(pattern, address)]
+    kept = (c for n, c in enumerate(address) if not any(a <= n < b for a, b in secret))
+    return "".join(kept)
 
 
-def load_picture(source: Source) -> Image.Image:
+def is_address(source: str | os.PathLike[str]) -> bool:
+    """Also one with a slip in its slashes, which must not be quoted in full as a missing file."""
+    return bool(
+        re.match(r"(?i)\s*([a-z][a-z0-9+]+://|(rtsp|rtmp|http)s?(:/|//))", os.fspath(source))
+    )
+
+
+def load_picture(source: Source, name: str | None = None) -> Image.Image:
     """Decode a path, bytes, a PIL image or an (H, W, 3) RGB array, as a viewer would show it."""
-    with _decoding(source_name(source) or "the picture"):
+    with _decoding(name or source_name(source) or "the picture"):
         if isinstance(source, np.ndarray):
             return _to_rgb(_from_array(source))
         if isinstance(source, Image.Image):
@@ -51,11 +71,32 @@ def load_picture(source: Source) -> Image.Image:
 def picture_size(path: Path) -> Size:
     """Width and height after EXIF rotation, from the header alone."""
     with _decoding(str(path)), _open(path) as image:
-        # The base method, because a PNG's own decodes all pixels in search of a late EXIF block.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-        # Pillow reports a TIFF's size as rotated already.
-        turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
-        return (image.height, image.width) if turned else image.size
+        return _upright_size(image)
+
+
+def _upright_size(image: Image.Image) -> Size:
+    # The base method, because a PNG's own decodes all pixels in search of a late EXIF block.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    # Pillow reports a TIFF's size as rotated already.
+    turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+    return (image.height, image.width) if turned else image.size
+
+
+def large_jpeg(source: str | os.PathLike[str] | bytes, name: str) -> tuple[bytes, Size] | None:
+    """The content and upright size of a JPEG that may be worth decoding at reduced size."""
+    with _decoding(name), _open(source) as image:
+        if image.format not in ("JPEG", "MPO") or image.width * image.height < _LARGE_JPEG_PIXELS:
+            return None
+        content = source if isinstance(source, bytes) else Path(source).read_bytes()
+        return content, _upright_size(image)
+
+
+def load_reduced(jpeg: bytes, name: str, factor: int) -> Image.Image:
+    """As `load_picture`, but shrunk by the decoder: `factor` is 1, 2, 4 or 8."""
+    with _decoding(name), _open(jpeg) as image:
+        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image)
 
 
 def thumbnail(path: Path, side: int) -> Pixels:
@@ -147,13 +188,19 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
         array = array[..., 0]
     if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))) or not array.size:
         raise PictureError(f"an array of shape {array.shape} is not a picture; give (H, W, 3) RGB")
-    return Image.fromarray(_to_bytes(array))
+    return Image.fromarray(to_bytes(array))
 
 
-def _to_bytes(values: NDArray[Any]) -> Pixels:
-    """Scale to 8 bits by the smallest usual range that holds the values: 1, or 8 to 16 bits."""
+def to_bytes(values: NDArray[Any], white: int | None = None) -> Pixels:
+    """Scale to 8 bits. `white` is the value that becomes 255."""
     if values.dtype == np.uint8:
         return values
+    gain = 255 / (white or white_level(values))
+    return np.rint((values.astype(np.float32) * gain).clip(0, 255)).astype(np.uint8)
+
+
+def white_level(values: NDArray[Any]) -> int:
+    """The top of the smallest usual range that holds the values: 1, or 8 to 16 bits."""
     # Resampled floats overshoot their range a little.
     slack = 0.25 if values.dtype.kind == "f" else 0
     ranges = [1] * (values.dtype.kind in "fb") + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
@@ -162,15 +209,15 @@ def _to_bytes(values: NDArray[Any]) -> Pixels:
     if full is None or lowest < -slack * full:
         raise PictureError("pixel values must lie between 0 and 1, 255 or 65,535")
     if full > 255 and not (values % 257).any():  # 8 bits stored as 16, however dark
-        full = 65535
-    return np.rint(values.astype(np.float32) * (255 / full)).clip(0, 255).astype(np.uint8)
+        return 65535
+    return full
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if not image.width or not image.height:
         raise PictureError("the picture has no pixels")
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_bytes(np.asarray(image)))
+        image = Image.fromarray(to_bytes(np.asarray(image)))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.floating[Any]]
 Pixels = NDArray[np.uint8]
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +38,15 @@ class Count:
     high: int | None = None
     source: str | None = None
     frame: int | None = None
-    time: float | None = None
+    time: float | None = None  # seconds from the first frame
+    timestamp: str | None = None  # when a stream's frame arrived, in UTC
     scale: float = 1.0
     protocol: str | None = None
     class_name: str | None = None
     attribute: str | None = None
     zones: dict[str, float] = field(default_factory=dict)
+    per_m2: dict[str, float] = field(default_factory=dict)  # for the zones whose area is known
+    outlines: dict[str, list[Floats]] = field(default_factory=dict, repr=False)  # of the zones
     warnings: tuple[str, ...] = ()
     # Set by the counter, which knows the picture; this module knows nothing of drawing.
     painter: Callable[[list[Count]], Image.Image] | None = field(default=None, repr=False)
@@ -60,12 +64,13 @@ class Count:
             raise ValueError("this count was not made by a counter, so it has no picture")
         return self.painter([self])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """The record that the command line prints as JSON."""
         return {
             "source": self.source,
             "frame": self.frame,
             "time": self.time,
+            "timestamp": self.timestamp,
             "prompt": self.prompt,
             "model": self.model,
             "width": self.width,
@@ -76,6 +81,7 @@ class Count:
             "points": _rounded(self.points, 1),
             "scores": None if self.scores is None else _rounded(self.scores, 4),
             "zones": dict(self.zones),
+            "per_m2": dict(self.per_m2),
             "warnings": list(self.warnings),
             "scale": round(self.scale, 4),
             "protocol": self.protocol,

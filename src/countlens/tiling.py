@@ -20,6 +20,10 @@ class Window(NamedTuple):
     def size_wh(self) -> tuple[int, int]:
         return self.right - self.left, self.bottom - self.top
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
     def shifted(self, x: int, y: int) -> "Window":
         return Window(self.left + x, self.top + y, self.right + x, self.bottom + y)
 

@@ -10,7 +10,9 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import countlens
+from countlens.backends import DensityMaps
 from countlens.checkpoint import BUNDLED
+from countlens.counter.density import DensityCounter
 from countlens.scenes import draw_crowd
 
 
@@ -47,6 +49,22 @@ def test_an_enlarged_picture_gives_about_the_same_count(crowd, scene):
     enlarged = crowd.count(scene.picture.resize((4096, 3072)))
     assert enlarged.count == pytest.approx(60, rel=0.15)
     assert enlarged.scale < 0.3 and enlarged.points.max() > 3000
+
+
+class LargestHeads:
+    """Stands in for a network that sees no head below 6 pixels, among heads of 8 to 40."""
+
+    def run(self, pixels):
+        heads = np.linspace(8, 40, 100) * pixels.shape[1] / 4000
+        cells = np.ones(np.array(pixels.shape[:2]) // 8, np.float32)
+        seen = heads[heads >= 6]
+        return DensityMaps(cells * len(seen) / cells.size, cells * np.log(np.median(seen)))
+
+
+def test_a_strongly_shrunk_picture_is_counted_again_nearer(crowd):
+    settings = crowd.info.settings.replace(resize="heads", side=1024, density_floor=0, tile="off")
+    counter = DensityCounter("fake", crowd.info, LargestHeads())
+    assert counter.count(Image.new("RGB", (4000, 3000)), settings=settings).count == 100
 
 
 def test_tiles_join_without_a_seam(crowd):

@@ -88,6 +88,15 @@ def test_a_saturated_picture_is_tiled_and_seams_count_once(blobs):
     assert counter.count(grid_of_dots(), "red dot", tile="off").count == 150
 
 
+@pytest.mark.parametrize(("side", "options"), [(2000, {}), (3600, {"scale": 1})])
+def test_thousands_of_objects_are_each_counted_once(blobs, side, options):
+    pitch, jitter = side // 50, np.random.default_rng(0).integers(0, 18, (2500, 2))
+    pixels = np.zeros((side, side, 3), np.uint8)
+    for x, y in jitter + pitch * np.indices((50, 50)).reshape(2, -1).T:
+        pixels[y : y + 12, x : x + 12, 0] = 255
+    assert blobs().count(pixels, "red dot", **options).count == 2500
+
+
 def test_fsc147s_rule_counts_four_quarters_above_its_limit(blobs):
     counter = blobs(tile="off", quarter_above=300)
     assert counter.count(grid_of_dots(), "blue square").count == 1

@@ -64,6 +64,23 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
 
 
+def row_printer(columns: Sequence[tuple[str, Sequence[str]]]) -> Callable[..., None]:
+    """Prints a table as its rows come. A column is a heading, and texts that must fit below it."""
+    from rich.cells import cell_len
+
+    widths = [max(cell_len(plain(text)) for text in (name, *texts)) for name, texts in columns]
+    waiting = [[plain(name) for name, _ in columns]]
+
+    def print_row(*row: object) -> None:
+        waiting.append([plain("" if cell is None else str(cell)) for cell in row])
+        while waiting:
+            cells = zip(waiting.pop(0), widths, strict=True)
+            line = "  ".join(text + " " * (width - cell_len(text)) for text, width in cells)
+            print(line.rstrip(), flush=True)
+
+    return print_row
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """Yields a function that takes the share done and a description. Only terminals show it."""

@@ -1,19 +1,28 @@
 """What both methods' counters share: options, prompts and the making of a result."""
 
+import os
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from PIL import Image
 
 from countlens import draw
 from countlens.config import ModelInfo, Phrase, Settings, Tile
 from countlens.errors import PictureError, PromptError, UsageError
-from countlens.media import Source, load_picture, source_name
+from countlens.inputs import as_picture, open_picture
+from countlens.media import Source, source_name
+from countlens.pictures import Picture
 from countlens.protocols import protocol_in_force, protocol_settings
 from countlens.ranges import count_range
 from countlens.result import Count
+
+if TYPE_CHECKING:
+    from countlens.zone_file import Zones
+    from countlens.zones import Layout
 
 MOST_PROMPTS = 256
 
@@ -22,13 +31,14 @@ Prompt = str | Phrase | None
 
 
 class Options(TypedDict, total=False):
-    """Changes to the model's own settings, for one call. None keeps the default."""
+    """Zones, and changes to the model's own settings, for one call. None keeps the default."""
 
     threshold: float | None
     tile: Tile | None
     scale: float | None
     protocol: str | None
     settings: Settings | None
+    zones: "str | os.PathLike[str] | Mapping[str, Any] | Zones | None"  # GeoJSON, or its file
 
 
 class Counter(ABC):
@@ -37,6 +47,9 @@ class Counter(ABC):
     def __init__(self, name: str, info: ModelInfo) -> None:
         self.name = name
         self.info = info
+        # One pass of the network uses every core, so threads take turns at it. They decode,
+        # resize and draw in the meantime.
+        self._turn = threading.Lock()
 
     def count(
         self,
@@ -57,23 +70,23 @@ class Counter(ABC):
         **options: Unpack[Options],
     ) -> list[Count]:
         """One count for each prompt. The picture is encoded once."""
-        picture, source = load_picture(image), source_name(image)
+        picture, source = open_picture(image), source_name(image)
         return self.count_loaded(picture, source, prompts, as_list(exclude), **options)
 
     def count_loaded(
         self,
-        picture: Image.Image,
+        picture: Picture | Image.Image,
         source: str | None,
         prompts: Sequence[Prompt],
         excluded: Sequence[str] = (),
         **options: Unpack[Options],
     ) -> list[Count]:
-        """As `count_each`, for what `load_picture` gave, so that models can share one decoding."""
+        """As `count_each`, for an opened picture, so that models can share one decoding."""
         settings = self.check(prompts, excluded, **options)
-        try:
+        picture = as_picture(picture)
+        with naming(source):
+            layout = lay_out_zones(picture, options)
             found = self._count(picture, prompts, excluded, settings) if prompts else []
-        except PictureError as error:
-            raise PictureError(f"{source or 'the picture'}: {error}") from None
         calibrated = settings == self.info.settings and not excluded
         counts = []
         for prompt, (phrase, fields) in zip(prompts, found, strict=True):
@@ -82,15 +95,16 @@ class Counter(ABC):
             counts.append(
                 Count(
                     **fields,
+                    **(layout.measure(fields["points"], fields.get("density")) if layout else {}),
                     prompt=prompt_text(prompt),
                     model=self.name,
                     source=source,
-                    width=picture.width,
-                    height=picture.height,
+                    width=picture.size[0],
+                    height=picture.size[1],
                     low=low,
                     high=high,
                     protocol=protocol_in_force(settings),
-                    painter=partial(draw.overlay, picture),
+                    painter=partial(paint, picture),
                 )
             )
         return counts
@@ -123,12 +137,35 @@ class Counter(ABC):
     @abstractmethod
     def _count(
         self,
-        picture: Image.Image,
+        picture: Picture,
         prompts: Sequence[Prompt],
         exclude: Sequence[str],
         settings: Settings,
     ) -> list[tuple[str, dict[str, Any]]]:
         """For each prompt, the phrase that was counted and the method's own fields of Count."""
+
+
+def lay_out_zones(picture: Picture, options: Options) -> "Layout | None":
+    if (zones := options.get("zones")) is None:
+        return None
+    from countlens.zone_file import read_zones
+    from countlens.zones import lay_out
+
+    return lay_out(read_zones(zones), picture)
+
+
+@contextmanager
+def naming(source: str | None) -> Iterator[None]:
+    """Put the picture's name before what goes wrong with it, once."""
+    try:
+        yield
+    except PictureError as error:
+        name = f"{source or 'the picture'}: "
+        raise PictureError(name + str(error).removeprefix(name)) from None
+
+
+def paint(picture: Picture, counts: list[Count]) -> Image.Image:
+    return draw.overlay(picture.canvas(), counts)
 
 
 def as_list(texts: str | Sequence[str] | None) -> list[str]:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from PIL import Image
-
 from countlens import vocabulary
 from countlens.backends import PointBackend
 from countlens.config import ModelInfo, Settings
 from countlens.counter import rules
 from countlens.counter.base import Counter, Prompt
 from countlens.counter.search import Search
+from countlens.pictures import Picture
 
 
 class PointCounter(Counter):
@@ -31,14 +30,14 @@ class PointCounter(Counter):
 
     def _count(
         self,
-        picture: Image.Image,
+        picture: Picture,
         prompts: Sequence[Prompt],
         exclude: Sequence[str],
         settings: Settings,
     ) -> list[tuple[str, dict[str, Any]]]:
         asked = [vocabulary.resolve(self.name, self.info, p) for p in (*prompts, *exclude)]
         captions = [self.backend.caption(phrase) for phrase in asked]
-        search = Search(self.backend, picture, settings)
+        search = Search(self.backend, picture, settings, self._turn)
         everything = search.find(captions)
         results = []
         for phrase, caption, found in zip(

@@ -1,9 +1,11 @@
 """Finding the objects of one picture: a first look at all of it, then closer looks where needed."""
 
+import math
+from collections.abc import Iterator
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from countlens import tiling
 from countlens.backends import PointBackend
@@ -11,12 +13,11 @@ from countlens.config import Settings
 from countlens.counter import rules
 from countlens.counter.rules import Found
 from countlens.errors import ModelError, PictureError
-from countlens.media import resized
 from countlens.models.w2net.captions import Caption
+from countlens.pictures import Picture
 from countlens.tiling import Tile, Window
 
 _MOST_PIXELS_AT_ONCE = 12e6
-_MOST_CLOSER_LOOKS = 4  # each at twice the scale of the last
 
 # Sizes are in working pixels.
 _SMALL = 16
@@ -26,8 +27,10 @@ _NO_MORE_DETAIL = 0.75  # from this scale on, a closer look would only enlarge t
 _HIDDEN_DETAIL = 0.2  # below this scale, objects that are clear in the photo may leave no hint
 _FULL_SHARE = 0.6  # of the most that one pass can count
 _MARGIN = 48
+_TILE_SIDE = 800  # where a given scale makes the picture too large for one pass
 _SEAM_SLACK = 4
 _SAME_IN_TWO_LOOKS = 0.3
+_NOTHING = Found(np.empty((0, 2)), np.empty((0, 2)), np.empty(0, np.float32))
 
 
 class _Look(NamedTuple):
@@ -38,20 +41,22 @@ class _Look(NamedTuple):
 class Search:
     """Each caption decides for itself where to look closer; captions share the passes."""
 
-    def __init__(self, backend: PointBackend, picture: Image.Image, settings: Settings) -> None:
-        self._backend, self._picture, self._settings = backend, picture, settings
+    def __init__(
+        self, backend: PointBackend, picture: Picture, settings: Settings, turn: Lock
+    ) -> None:
+        """`turn` is held while the network runs."""
+        self._backend, self._picture, self._settings, self._turn = backend, picture, settings, turn
         self.scale = tiling.working_scale(picture.size, settings)
 
     def find(self, captions: list[Caption]) -> list[Found]:
         settings, whole = self._settings, Window(0, 0, *self._picture.size)
-        depth = _MOST_CLOSER_LOOKS if settings.tile == "auto" else 0
-        everything = self._descend(whole, self.scale, captions, depth)
+        everything = self._descend(whole, self.scale, captions, settings.tile == "auto")
         # FSC-147's protocol: once only, and without overlap.
         limit = settings.quarter_above or np.inf
         if many := [n for n, found in enumerate(everything) if len(found.scores) > limit]:
             quarters = [
                 self._descend(
-                    q, tiling.working_scale(q.size_wh, settings), [captions[n] for n in many], 0
+                    q, tiling.working_scale(q.size_wh, settings), [captions[n] for n in many], False
                 )
                 for q in tiling.quarters(self._picture.size)
             ]
@@ -60,11 +65,19 @@ class Search:
         return everything
 
     def _descend(
-        self, window: Window, scale: float, captions: list[Caption], depth: int
+        self, window: Window, scale: float, captions: list[Caption], tiled: bool
     ) -> list[Found]:
+        if tiled and math.prod(self._working_size(window, scale)) > _MOST_PIXELS_AT_ONCE:
+            everything = [_NOTHING] * len(captions)
+            side, margin = math.ceil(_TILE_SIDE / scale), round(2 * _MARGIN / scale)
+            for tile in _tiles(window, side, margin):
+                answers = self._descend(tile.seen, scale, captions, True)
+                for number, found in enumerate(answers):
+                    everything[number] = _add(everything[number], _owned(found, tile, scale))
+            return everything
         looks = self._look(window, scale, captions)
         everything = [look.found for look in looks]
-        closer = [n for n, look in enumerate(looks) if look.wants_closer and depth]
+        closer = [n for n, look in enumerate(looks) if look.wants_closer and tiled]
         if not closer:
             return everything
         margin = round(_MARGIN / (2 * scale))
@@ -73,29 +86,36 @@ class Search:
             found = everything[number]
             everything[number] = found.where(found.sizes_wh.max(1) > 1.6 * margin)
         side = max(1, -(-max(window.size_wh) // 2))
-        for tile in tiling.tiles(window.size_wh, side, margin):
-            tile = Tile(*(part.shifted(window.left, window.top) for part in tile))
-            answers = self._descend(tile.seen, 2 * scale, [captions[n] for n in closer], depth - 1)
+        for tile in _tiles(window, side, margin):
+            answers = self._descend(tile.seen, 2 * scale, [captions[n] for n in closer], True)
             for number, found in zip(closer, answers, strict=True):
-                slack = _SEAM_SLACK / (2 * scale)
-                owned = (found.points_xy >= np.subtract(tile.owned[:2], slack)).all(1)
-                owned &= (found.points_xy <= np.add(tile.owned[2:], slack)).all(1)
-                found = found.where(owned & (found.sizes_wh.max(1) < 2.4 * margin))
-                everything[number] = rules.union(everything[number], found, _SAME_IN_TWO_LOOKS)
+                found = _owned(found.where(found.sizes_wh.max(1) < 2.4 * margin), tile, 2 * scale)
+                everything[number] = _add(everything[number], found)
         return everything
+
+    def _working_size(self, window: Window, scale: float) -> tuple[int, int]:
+        multiple, least = self._backend.size_multiple, self._backend.smallest_side
+        return tiling.working_size(window.size_wh, scale, multiple, least)
 
     def _look(self, window: Window, scale: float, captions: list[Caption]) -> list[_Look]:
         """One pass of the network."""
         backend, settings, extent = self._backend, self._settings, window.size_wh
-        size = tiling.working_size(extent, scale, backend.size_multiple, backend.smallest_side)
+        size = self._working_size(window, scale)
         if size[0] * size[1] > _MOST_PIXELS_AT_ONCE:
             raise PictureError(f"{size[0]} x {size[1]} is too large to count; give a smaller scale")
-        answers = backend.run(resized(self._picture, size, window), captions, settings.queries)
+        view = self._picture.view(size, window)
+        if view.blank:
+            return [_Look(_NOTHING, False)] * len(captions)
+        with self._turn:
+            answers = backend.run(view.pixels, captions, settings.queries)
         looks = []
         for caption, (token_scores, boxes, capacity) in zip(captions, answers, strict=True):
             if not (np.isfinite(token_scores).all() and np.isfinite(boxes).all()):
                 raise ModelError("the model gave scores that are no numbers; it is damaged")
             scores = rules.query_scores(token_scores, caption, settings.rule)
+            if view.coverage is not None:
+                x, y = (boxes[:, :2] * size).astype(np.intp).clip(0, np.subtract(size, 1)).T
+                scores = scores * (view.coverage[y, x] > 127)
             queries = Found(
                 boxes[:, :2].clip(0, 1) * extent + window[:2], boxes[:, 2:] * extent, scores
             )
@@ -110,3 +130,25 @@ class Search:
             )
             looks.append(_Look(found, bool(wants_closer and settings.scale is None)))
         return looks
+
+
+def _tiles(window: Window, side: int, margin: int) -> Iterator[Tile]:
+    for tile in tiling.tiles(window.size_wh, side, margin):
+        yield Tile(*(part.shifted(window.left, window.top) for part in tile))
+
+
+def _owned(found: Found, tile: Tile, scale: float) -> Found:
+    """With some slack, so that two tiles cannot both leave an object to the other."""
+    first, last = np.reshape(tile.owned, (2, 2)) + np.array([[-1], [1]]) * _SEAM_SLACK / scale
+    return found.where(((found.points_xy >= first) & (found.points_xy <= last)).all(1))
+
+
+def _add(known: Found, new: Found) -> Found:
+    """Best first; what both hold counts once. Only neighbours are compared, to save time."""
+    if not len(new.scores):
+        return known
+    first = (new.points_xy - new.sizes_wh / 2).min(0) - known.sizes_wh / 2
+    last = (new.points_xy + new.sizes_wh / 2).max(0) + known.sizes_wh / 2
+    near = ((known.points_xy >= first) & (known.points_xy <= last)).all(1)
+    merged = rules.union(known.where(near), new, _SAME_IN_TWO_LOOKS)
+    return rules.merge_duplicates(Found.joined([known.where(~near), merged]), None)
