@@ -80,8 +80,8 @@ def test_a_corrupt_frame_is_reported_and_the_rest_is_counted(frames, tmp_path):
 
 
 def test_what_is_no_whole_video_gets_one_error(frames, tmp_path):
-    whole = write_video(tmp_path / "whole.mkv", frames, list(range(12)), "mpeg4")
-    (tmp_path / "cut.mkv").write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
+    whole = write_video(tmp_path / "whole.mkv", frames, list(range(12)), "ffv1")
+    (tmp_path / "cut.mkv").write_bytes(whole.read_bytes()[: whole.stat().st_size * 2 // 3])
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile whole.mkv\n")
     (tmp_path / "empty.avi").touch()
     *counted, last = count_all(tmp_path / "cut.mkv")
