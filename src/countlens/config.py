@@ -36,6 +36,8 @@ class Settings(Config):
     side: PositiveInt = 800
     max_side: PositiveInt = 1333
     scale: float | None = Field(None, gt=0, le=16)
+    # On the ground, after resizing. Where a picture's own is known, the two give the scale.
+    metres_per_pixel: PositiveFloat | None = None
     tile: Tile = "auto"
     quarter_above: PositiveInt | None = None
     queries: PositiveInt | None = None

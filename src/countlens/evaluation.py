@@ -39,6 +39,7 @@ def evaluate(
     split: str | None = None,
     labels: Mapping[str, str] | None = None,
     device: str = "auto",
+    complete: bool = False,
     on_problem: Callable[[str], None] = lambda problem: None,
     track: Callable[[list[Sample]], Iterable[Sample]] = iter,
     **options: Unpack[Options],
@@ -47,7 +48,7 @@ def evaluate(
 
     `labels` maps the set's labels to phrases ("" is points without a label); others are left out.
     """
-    dataset = read_dataset(data)
+    dataset = read_dataset(data, complete=complete)
     dataset = relabel(dataset, labels) if labels else dataset
     counter = model if isinstance(model, Counter) else load(model or _model_for(dataset), device)
     split, samples = select(dataset, split, _splits_as_fine_tuning(counter))

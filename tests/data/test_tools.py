@@ -234,6 +234,8 @@ def test_counts_are_read_back_from_where_count_saves_them(run, photo, tmp_path):
             "labelled at 400 x 200, but is 200 x 100",
         ),
         ({"b.csv": "X,Y\n" + "".join(f"{n},2\n" for n in range(20))}, "not pixels"),
+        ({"b.txt": "90 50\n91 n/a\n"}, "line 2: y must be a number"),
+        ({"Results.csv": " ,Label,X,Y\n"}, "'Results' is missing"),
         ({"b.csv": "X,Y,Slice\n90,50,1\n90,50,2"}, "several slices"),
         ({"points.csv": "image,x,y\n" + "b.png,.5,.25\n" * 3}, "fractions"),
         ({"points.csv": "image,x,y\nb.png,5,\n"}, "line 2: x and y must both"),

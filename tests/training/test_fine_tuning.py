@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from label_files import lay_out
 from PIL import Image, ImageDraw
 
 import countlens
@@ -94,6 +95,15 @@ def test_validation_draws_on_every_fixed_camera_but_keeps_copies_together(tmp_pa
     assert len({name[0] for name in names}) > 1
 
 
+def test_validation_holds_objects_however_many_pictures_are_empty(tmp_path):
+    files = {f"{number}.png": (16, 16) for number in range(30)}
+    for pair in range(0, 30, 6):
+        dotted = [f"{pair}.png,5,5", f"{pair + 1}.png,5,5"]
+        lay_out(tmp_path, files | {"points.csv": "\n".join(["image,x,y", *files, *dotted])})
+        (part,) = read_parts(tmp_path, (), fine_tuning=True)
+        assert sum(len(sample.all_objects) for sample in part.validation) == 1
+
+
 @pytest.fixture
 def quick_recipe(tmp_path, monkeypatch):
     # Exporting is slow, and has its own test.
@@ -137,12 +147,18 @@ def scripted(monkeypatch, biases):
     monkeypatch.setattr(density_task.DensityTask, "validate", validate)
 
 
-def test_a_run_without_gains_stops_early_and_stays_stopped(
+def test_a_run_resumes_from_its_very_start_and_stops_for_good_without_gains(
     dots, quick_recipe, tmp_path, monkeypatch
 ):
     scripted(monkeypatch, [5, 2, 3, 4])  # a fifth validation would fail
-    for resume in (False, True):
-        info = countlens.train(dots / "plain", tmp_path / "m", recipe=quick_recipe, resume=resume)
+
+    def interrupt(status):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        countlens.train(dots / "plain", tmp_path / "m", recipe=quick_recipe, on_status=interrupt)
+    for _ in range(2):
+        info = countlens.train(dots / "plain", tmp_path / "m", resume=True)
         assert info.training["steps"] == 1
 
 

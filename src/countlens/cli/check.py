@@ -6,6 +6,10 @@ from typer import Exit, Option
 
 from countlens.cli import console, options
 
+Complete = Annotated[
+    bool, Option("--complete", help="A mosaic without plots is labelled all over.")
+]
+
 _SHEET = "contact-sheet.jpg"
 
 
@@ -14,6 +18,7 @@ def check(
     out: Annotated[
         Path | None, Option(help="A folder for the contact sheet. By default it is the cache.")
     ] = None,
+    complete: Complete = False,
     form: options.TableOrJson = "table",
 ) -> None:
     """Show what is read from labelled pictures, and every problem in them."""
@@ -23,7 +28,7 @@ def check(
     from countlens.output import save_picture
     from countlens.report.contact_sheet import contact_sheet
 
-    dataset = audited(read_dataset(data))
+    dataset = audited(read_dataset(data, complete=complete))
     found = summary(dataset)
     if form == "json":
         print(json.dumps(found, indent=1))
@@ -40,6 +45,8 @@ def check(
 def _print(found: dict[str, Any]) -> None:
     details = [f"{number:,} {split}" for split, number in found["splits"].items()]
     details.append(f"{found['empty_pictures']:,} empty")
+    if found["tiles_of_plots"]:
+        details.append(f"{found['tiles_of_plots']:,} cut from plots")
     print(f"{found['kind']}, pictures: {found['pictures']:,} ({', '.join(details)})")
     rows = [
         (label or "(no label)", f"{held['points']:,}", f"{held['pictures']:,}")

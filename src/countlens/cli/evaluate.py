@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from countlens.cli import console, options
+from countlens.cli.check import Complete
 from countlens.errors import UsageError, require_extra
 
 _LABELS_SHOWN = 20
@@ -25,6 +26,7 @@ def evaluate(
     tile: options.Tile = None,
     scale: options.Scale = None,
     device: options.Device = "auto",
+    complete: Complete = False,
     form: options.TableOrJson = "table",
     out: Annotated[Path | None, Option(help="Save the figures and an HTML report here.")] = None,
     compare: options.Compare = None,
@@ -50,6 +52,7 @@ def evaluate(
             split=split,
             labels=dict(pair.split("=", 1) for pair in label or []),
             device=device,
+            complete=complete,
             on_problem=console.problem_reporter(),
             track=console.track,
             protocol=protocol,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from countlens.cli import console, options
+from countlens.cli.check import Complete
 from countlens.training.record import STATE, Status
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def train(
     recipe: Annotated[str | None, Option(help="A built-in recipe, or a TOML file.")] = None,
     minutes: Annotated[float | None, Option(help="Fit the run into this time.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    complete: Complete = False,
     device: options.Device = "auto",
 ) -> None:
     """Train a model on labelled pictures."""
@@ -41,6 +43,7 @@ def train(
                 minutes=minutes,
                 resume=resume,
                 device=device,
+                complete=complete,
                 on_problem=console.problem_reporter(),
                 on_status=show,
             )
@@ -49,10 +52,10 @@ def train(
             console.say("Stopped. The same command with --resume goes on from here")
         raise
     if Team.from_environment().leads:
-        _conclude(info, data, out)
+        _conclude(info, data, out, complete)
 
 
-def _conclude(info: "ModelInfo", data: Path, out: Path) -> None:
+def _conclude(info: "ModelInfo", data: Path, out: Path, complete: bool) -> None:
     from countlens.checkpoint import model_name
     from countlens.ranges import LEAST_PICTURES
     from countlens.report.tables import training_tables
@@ -69,7 +72,7 @@ def _conclude(info: "ModelInfo", data: Path, out: Path) -> None:
     console.say(f"The report is {out / 'training' / 'report.html'}")
     if len(training["data"]) == 1:
         again = f'countlens evaluate "{data}" --model "{model_name(out)}" --split val'
-        console.say(f"Measure it again: {again}")
+        console.say(f"Measure it again: {again}{' --complete' * complete}")
     console.say_how_to_use(out)
 
 

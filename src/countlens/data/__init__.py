@@ -12,6 +12,7 @@ from countlens.data import (
     cvat,
     dotdotgoose,
     fsc147,
+    geojson,
     imagej,
     jhu,
     label_studio,
@@ -35,12 +36,15 @@ __all__ = ["UNNAMED", "Dataset", "Objects", "Sample", "read_dataset", "relabel"]
 # From the most distinctive format to the least. A model's own counts come after all labels.
 _READERS = (
     *(points_csv, dotdotgoose, shanghaitech, ucf, nwpu, rec8k, fsc147, jhu, carpk),
-    *(voc, cvat, cell_counter, coco, labelme, label_studio, imagej, yolo, records),
+    *(voc, cvat, cell_counter, coco, labelme, label_studio, geojson, imagej, yolo, records),
 )
 
 
-def read_dataset(path: str | os.PathLike[str]) -> Dataset:
-    """Read a folder or an annotation file. What is passed over is listed in `problems`."""
+def read_dataset(path: str | os.PathLike[str], *, complete: bool = False) -> Dataset:
+    """Read a folder or an annotation file. What is passed over is listed in `problems`.
+
+    `complete` says that a mosaic without plots is labelled all over.
+    """
     folder = DataFolder(Path(path))
     dataset = next(filter(None, (reader.read(folder) for reader in _READERS)), None)
     if dataset is None and folder.problems:
@@ -57,6 +61,10 @@ def read_dataset(path: str | os.PathLike[str]) -> Dataset:
     if folder.named_file is None:
         folder.note_unlabelled(dataset.samples)
     doubts = [problem for sample in dataset.samples for problem in point_problems(sample)]
+    if folder.mosaics or dataset.kind == geojson.KIND:
+        from countlens.data.plots import with_plots
+
+        dataset = with_plots(dataset, folder, dataset.kind == geojson.KIND, complete)
     return replace(dataset, problems=folder.problems + doubts)
 
 

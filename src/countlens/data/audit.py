@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from countlens.data.dataset import Dataset, Sample
-from countlens.data.splits import photo_groups, small_copy
+from countlens.data.splits import sample_groups, small_copy
 from countlens.errors import PictureError
 
 
@@ -25,9 +25,8 @@ def audited(dataset: Dataset) -> Dataset:
 def _leaks(samples: list[Sample]) -> Iterator[str]:
     if len({sample.split or "train" for sample in samples}) < 2:
         return
-    copies = defaultdict(dict[str, Sample])
-    groups = photo_groups([sample.image for sample in samples], fixed_cameras=True)
-    for sample, group in zip(samples, groups, strict=True):
+    copies: dict[int, dict[str, Sample]] = defaultdict(dict)
+    for sample, group in zip(samples, sample_groups(samples, fixed_cameras=True), strict=True):
         copies[group].setdefault(sample.split or "train", sample)
     for by_split in copies.values():
         if len(by_split) > 1:
@@ -44,7 +43,9 @@ def summary(dataset: Dataset) -> dict[str, Any]:
     return {
         "kind": dataset.kind,
         "pictures": len(dataset.samples),
+        "tiles_of_plots": sum(bool(sample.plot) for sample in dataset.samples),
         "empty_pictures": sum(bool(s.objects) and not s.all_objects for s in dataset.samples),
+        "metres_per_pixel": dataset.metres_per_pixel,
         "splits": dict(Counter(sample.split for sample in dataset.samples if sample.split)),
         "labels": {label: dict(labels[label]) for label in sorted(labels)},
         "problems": dataset.problems,

@@ -7,7 +7,7 @@ from typing import Any
 
 from countlens.data import shapes
 from countlens.data.collector import Collector, Sheet
-from countlens.data.dataset import SPLIT_NAMES, Dataset
+from countlens.data.dataset import SPLIT_NAMES, UNNAMED, Dataset
 from countlens.data.folder import DataFolder, reading
 
 
@@ -54,7 +54,7 @@ def _add(
     number: int,
     problems: list[str],
 ) -> None:
-    label = str(category["name"])
+    label = str(category["name"] or UNNAMED)
     for box in _boxes(annotation, skeleton=len(category.get("keypoints") or ()) > 1):
         sheet.add(label, box, number, annotation.get("attributes"))
     # CVAT, which alone writes attributes, marks every painted mask as a crowd.

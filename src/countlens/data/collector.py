@@ -13,10 +13,9 @@ import numpy as np
 from countlens.data import expressions
 from countlens.data.dataset import UNNAMED, Dataset, Objects, Origin, Sample, split_of
 from countlens.data.expressions import Kind
-from countlens.data.folder import DataFolder, reading
+from countlens.data.folder import DataFolder, reading, size_of
 from countlens.data.orientation import orientation_of, swaps_sides, upright
 from countlens.errors import DataError, PictureError
-from countlens.media import picture_size
 from countlens.result import Floats
 
 _SIZE_SLACK = 2
@@ -42,12 +41,15 @@ class Sheet:
 
     def add(
         self,
-        label: str,
+        label: str | None,
         box: Sequence[float],
         number: int,
         attributes: Mapping[str, object] | None = None,
     ) -> None:
-        kind = (str(label), expressions.attributes(attributes) if attributes else ())
+        kind = (
+            UNNAMED if label is None else str(label),
+            expressions.attributes(attributes) if attributes else (),
+        )
         self.rows[kind].extend((*box, number))
 
     def extend(self, label: str, boxes: Floats, numbers: Any) -> None:
@@ -81,7 +83,7 @@ class Collector:
         if image in self._sheets:
             return self._sheets[image]
         try:
-            sheet = Sheet(image, file, picture_size(image), split_of(image, self._folder.root))
+            sheet = Sheet(image, file, size_of(image), split_of(image, self._folder.root))
             _match_size(sheet, stated_size)
         except PictureError as error:
             self._folder.problems.append(str(error))
@@ -128,7 +130,8 @@ class Collector:
             boxes, numbers = table[:, :4], table[:, 4].astype(int)
             faulty = ~np.isfinite(boxes[:, :2]).all(1) | np.isinf(boxes).any(1)
             if faulty.any():
-                raise DataError(f"{origin.name(numbers[faulty].tolist())}: not a finite number")
+                place = origin.name(numbers[faulty].tolist())
+                raise DataError(f"{place}: not a finite number, for {sheet.image.name}")
             boxes[(boxes[:, 2:] <= 0).any(1), 2:] = np.nan  # a click with the box tool
             if sheet.orientation:
                 boxes = upright(boxes, sheet.orientation, sheet.size_wh)

@@ -72,6 +72,7 @@ class Sample:
     # Such as a density level; evaluation reports each value of a tag on its own.
     tags: dict[str, str] = field(default_factory=dict)
     origin: Origin | None = None
+    plot: str | None = None  # for a tile, the plot that it was cut from
 
     @property
     def all_objects(self) -> Objects:
@@ -105,6 +106,7 @@ class Dataset:
     phrases: dict[str, Phrase] = field(default_factory=dict)
     # All labels of a set in which some may be complete in no picture.
     named_labels: frozenset[str] = frozenset()
+    metres_per_pixel: float | None = None
 
     @property
     def labels(self) -> list[str]:

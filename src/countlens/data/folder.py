@@ -15,7 +15,8 @@ import numpy as np
 
 from countlens.data.dataset import SPLIT_NAMES, Sample, split_of
 from countlens.errors import DataError, one_line
-from countlens.media import is_picture, list_files
+from countlens.inputs import OUTPUT_MARKER, is_mosaic, open_picture
+from countlens.media import is_picture, list_files, picture_size
 from countlens.result import Floats
 
 _PARSE_FAILURES = (
@@ -23,7 +24,6 @@ _PARSE_FAILURES = (
     *(AttributeError, ArithmeticError, RecursionError),
 )
 _LARGEST_FILE = 10**9
-_OVERLAY_MARKER = ".countlens-output"
 _AS_WORD = r"(?<![^\W_]){}(?![^\W_])"
 _LABEL_FOLDERS = ("annotations", "anno", "labels")  # their pictures lie in a folder beside them
 
@@ -36,11 +36,11 @@ class DataFolder:
             raise DataError(f"{path}: no such file or folder; check the path")
         self.named_file = path if path.is_file() else None
         self.root = path.parent if self.named_file else path
-        self.files = list_files(self.root, _OVERLAY_MARKER)
+        self.files = list_files(self.root, OUTPUT_MARKER)
         self.pictures = [file for file in self.files if is_picture(file)]
         if self.named_file and not self.pictures and self.root.name.lower() in _LABEL_FOLDERS:
             self.root = self.root.parent
-            self.pictures = list(filter(is_picture, list_files(self.root, _OVERLAY_MARKER)))
+            self.pictures = list(filter(is_picture, list_files(self.root, OUTPUT_MARKER)))
         self.problems: list[str] = []
         self._claims: dict[Path, tuple[Path, PureWindowsPath]] = {}
         self._by_stem = defaultdict(list)
@@ -67,6 +67,10 @@ class DataFolder:
             except DataError as error:
                 self.problems.append(str(error))
         return parsed
+
+    @cached_property
+    def mosaics(self) -> list[Path]:
+        return [p for p in self.pictures if p.suffix.lower() in (".tif", ".tiff") and is_mosaic(p)]
 
     def json_with(self, *keys: str) -> dict[Path, dict[str, Any]]:
         return {
@@ -117,10 +121,18 @@ class DataFolder:
         }
 
     def picture_for(self, name: str, annotation: Path, place: str = "") -> Path | None:
-        """The picture that an annotation means by `name`; a missing one is noted as a problem.
+        """The picture that an annotation labels as `name`; a missing one is noted as a problem."""
+        if picture := self.find_picture(name, annotation):
+            self.claim(picture, annotation, name)
+        else:
+            self.problems.append(f"{annotation}{place}: its picture '{name}' is missing")
+        return picture
 
-        Labels often hold another machine's path. Among pictures of that name the one wins that
-        ends most like the path, and then the one that lies nearest to the annotation.
+    def find_picture(self, name: str, annotation: Path) -> Path | None:
+        """Labels often hold another machine's path.
+
+        Among pictures of that name the one wins that ends most like the path, and then the one
+        that lies nearest to the annotation.
         """
         written = PureWindowsPath(name.strip())
         wanted = [_folded(part) for part in reversed(written.parts)]
@@ -137,18 +149,15 @@ class DataFolder:
         namesakes = self._by_stem.get(_folded(_stem(written)), [])
         namesakes = [p for p in namesakes if not split or split_of(p, self.root) in (split, None)]
         ranked = sorted(namesakes, key=likeness, reverse=True)
-        if not ranked:
-            self.problems.append(f"{annotation}{place}: its picture '{name}' is missing")
-            return None
         if len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1]):
             raise DataError(
                 f"{annotation}: '{name}' could be {ranked[0]} or {ranked[1]}; rename one of them"
             )
-        self._claim(ranked[0], annotation, written)
-        return ranked[0]
+        return ranked[0] if ranked else None
 
-    def _claim(self, picture: Path, annotation: Path, written: PureWindowsPath) -> None:
+    def claim(self, picture: Path, annotation: Path, name: str = "") -> None:
         """Labels from two places must not pile up on one picture."""
+        written = PureWindowsPath(name.strip() or picture.name)
         first, first_written = self._claims.setdefault(picture, (annotation, written))
         folders = {_folded(path.parent.name) for path in (written, first_written)} - {""}
         if first != annotation or len(folders) > 1:
@@ -171,6 +180,10 @@ def reading(where: object, expected: str, *also: type[Exception]) -> Iterator[No
     except failures as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else one_line(error)
         raise DataError(f"{where}: cannot be read as {expected} ({cause})") from None
+
+
+def size_of(picture: Path) -> tuple[int, int]:
+    return open_picture(picture).size if is_mosaic(picture) else picture_size(picture)
 
 
 def _not_too_large(path: Path) -> Path:

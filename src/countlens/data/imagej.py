@@ -46,6 +46,7 @@ def read(folder: DataFolder) -> Dataset | None:
             labels = [f"counter {counter}" for counter in table.column("counter")]
         if not names:
             collector.sheet(implied, table.file)
+            continue
         real = np.isfinite(boxes[:, 0]) & [title.lower() not in _SUMMARY_ROWS for title in titles]
         for (name, label), found in table.groups(names, labels).items():
             rows = np.array(found)[real[found]]
@@ -83,8 +84,12 @@ def _table(file: Path, folder: DataFolder) -> Table | None:
     if file.suffix.lower() != ".txt" or not folder.has_picture(folder.implied_name(file)):
         return None
     lines = {n: line for n, line in enumerate(read_text(file).splitlines(), 1) if line.strip()}
-    if not lines or not all(map(_TWO_NUMBERS.fullmatch, lines.values())):
+    pairs = sum(bool(_TWO_NUMBERS.fullmatch(line)) for line in lines.values())
+    if pairs < max(1, len(lines) / 2):
         return None
+    for number, line in lines.items():
+        if len(line.split()) != 2:
+            raise DataError(f"{file}, line {number}: expected 'x y', found '{line[:60]}'")
     across, down = zip(*map(str.split, lines.values()), strict=True)
     return Table(file, list(lines), {"x": list(across), "y": list(down)})
 

@@ -87,12 +87,13 @@ def _is_drawn(region: Entry) -> bool:
 def _collect(
     name: str, regions: list[Entry], file: Path, position: int, collector: Collector
 ) -> None:
-    stated = [regions[0].get(f"original_{s}") if regions else None for s in ("width", "height")]
-    # Percentages also fit a resized copy, so the size only has to show a turned photo.
     if not (sheet := collector.sheet(name, file, f", task {position}")):
         return
     size = sheet.size_wh
-    if all(stated) and (float(stated[0]) - float(stated[1])) * (size[0] - size[1]) < 0:
+    # Percentages also fit a resized copy, so the stated size only has to show a turned photo.
+    first = regions[0] if regions else {}
+    wider = float(first.get("original_width") or 0) - float(first.get("original_height") or 0)
+    if wider * (size[0] - size[1]) < 0:
         return collector.leave_out(sheet, "it was labelled lying on its side")
     sheet.rows.clear()  # JSON-MIN repeats a task for each annotator; the last one holds
     for number, region in enumerate(regions, 1):

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from countlens.data.dataset import Sample
-from countlens.media import picture_size
+from countlens.data.folder import size_of
 from countlens.result import Floats
 
 
 def point_problems(sample: Sample) -> Iterator[str]:
     points_xy = sample.all_objects.points_xy
     # One pixel of slack: tools disagree on whether coordinates start at 0 or 1.
-    outside = ((points_xy < -1) | (points_xy > picture_size(sample.image))).any(1)
+    outside = np.any((points_xy < -1) | (points_xy > size_of(sample.image)), axis=1)
     if outside.any():
         share = f"{outside.sum()} of {len(points_xy)}"
         yield f"{_place(sample, outside)}: {share} points lie outside it (still counted)"

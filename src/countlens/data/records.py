@@ -10,9 +10,13 @@ from countlens.data.collector import Collector
 from countlens.data.dataset import UNNAMED, Dataset
 from countlens.data.folder import DataFolder, read_text, reading
 
+_SUPERSEDED = "replaced.jsonl"
+
 
 def read(folder: DataFolder) -> Dataset | None:
-    files = {file: _lines(file) for file in folder.annotations(".jsonl")}
+    files = {
+        file: _lines(file) for file in folder.annotations(".jsonl") if file.name != _SUPERSEDED
+    }
     files |= {file: found for file, found in folder.json_files.items() if isinstance(found, list)}
     files = {file: records for file, records in files.items() if any(map(_is_count, records))}
     if not files:

@@ -65,6 +65,14 @@ def photo_groups(
     return _connected(named, len(images)) if one_view else groups
 
 
+def sample_groups(samples: list[Sample], fixed_cameras: bool) -> list[int]:
+    """What must stay in one split: the copies of a photo, and the tiles of a plot."""
+    photos = [sample.image for sample in samples if not sample.plot]
+    of_photos = iter(photo_groups(photos, fixed_cameras=fixed_cameras) if photos else ())
+    of_plots = {sample.plot: -1 - number for number, sample in enumerate(samples)}
+    return [of_plots[sample.plot] if sample.plot else next(of_photos) for sample in samples]
+
+
 def _connected(pairs: list[tuple[int, int]], count: int) -> list[int]:
     graph = coo_array((np.ones(len(pairs)), tuple(np.transpose(pairs))), shape=(count, count))
     return connected_components(graph, directed=False)[1].tolist()
@@ -102,7 +110,7 @@ def with_validation(
     samples = dataset.samples
     if not drop_copies and {"train", "val"} <= {sample.split for sample in samples}:
         return dataset
-    groups = photo_groups([sample.image for sample in samples], fixed_cameras=fine_tuning)
+    groups = sample_groups(samples, fine_tuning)
     pairs = list(zip(samples, groups, strict=True))
     kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test")}
     training = [(s, group) for s, group in pairs if s.split in (None, "train")]
@@ -110,9 +118,7 @@ def with_validation(
     originals = [(s, group) for s, group in training if group not in kept_out]
     cut = set()
     if not any(sample.split == "val" for sample in samples):
-        images, numbers = [s.image for s, _ in originals], [group for _, group in originals]
-        wanted = fine_tuning * _WANTED_FOR_FINE_TUNING / max(1, len(images))
-        cut = hold_out(images, numbers, max(VALIDATION_SHARE, min(wanted, _LARGEST_SHARE)))
+        cut = _cut_for_fine_tuning(originals) if fine_tuning else _cut(originals, VALIDATION_SHARE)
     copies = [
         f"{s.image}: left out of training, as a copy of {kept_out[group]}"
         for s, group in training
@@ -124,6 +130,18 @@ def with_validation(
     ]
     assigned += [sample for sample in samples if sample.split in ("val", "test")]
     return replace(dataset, samples=assigned, problems=dataset.problems + copies)
+
+
+def _cut(grouped: list[tuple[Sample, int]], share: float) -> set[int]:
+    return hold_out([s.image for s, _ in grouped], [group for _, group in grouped], share)
+
+
+def _cut_for_fine_tuning(grouped: list[tuple[Sample, int]]) -> set[int]:
+    """A larger share of a small set, with objects on both sides however many pictures are empty."""
+    wanted = min(_WANTED_FOR_FINE_TUNING / max(1, len(grouped)), _LARGEST_SHARE)
+    holding = {group for sample, group in grouped if sample.all_objects}
+    strata = ([pair for pair in grouped if (pair[1] in holding) == held] for held in (True, False))
+    return {group for pairs in strata for group in _cut(pairs, max(VALIDATION_SHARE, wanted))}
 
 
 def select(

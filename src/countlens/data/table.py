@@ -54,7 +54,7 @@ class Table:
             plain = parse_plain(cells, mark)
             boxes[:, names.index(name)] = list(self._parse(name, mark)) if plain is None else plain
         for row in np.flatnonzero(np.isnan(boxes[:, :2]).sum(1) == 1):
-            raise self.error(row, "x and y must both be given, or neither")
+            raise self.error(int(row), "x and y must both be given, or neither")
         return boxes
 
     def _parse(self, name: str, mark: str | None) -> Iterator[float]:

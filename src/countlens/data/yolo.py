@@ -54,7 +54,7 @@ def read(folder: DataFolder) -> Dataset | None:
 
 def _boxes(file: Path, text: str) -> list[tuple[int, int, Sequence[float]]]:
     """The line, the class and the box."""
-    boxes = []
+    boxes: list[tuple[int, int, Sequence[float]]] = []
     for number, line in enumerate(text.splitlines(), 1):
         if not line.strip():
             continue

@@ -21,6 +21,7 @@ _LEAST_DENSITY_SIZE = 4
 _POINT_SIZE = 24
 _LEAST_POINT_SIZE = 10
 _LARGEST_SIDE = 840
+_TILE_SCALES = (0.2, 1.0)
 _PATCH = 14
 _PATCHES_PER_OBJECT = 6
 _GROUNDING_DINO = Settings(resize="short_side")
@@ -35,14 +36,28 @@ class Subject(NamedTuple):
     picture_wh: tuple[int, int]
     object_size: float
     most_objects: int  # of one label, in a full picture
+    tiled: bool  # cut from something far larger, which must be counted at the same scale
+    metres_per_pixel: float | None
+
+    def at_scale(self, scale: float | None) -> dict[str, float | None]:
+        """As settings. None also clears what the starting model had."""
+        metres = scale and self.metres_per_pixel and round(self.metres_per_pixel / scale, 6)
+        return {"scale": scale, "metres_per_pixel": metres}
 
     @classmethod
-    def of(cls, samples: list[Sample]) -> "Subject":
+    def of(cls, parts: list[Part]) -> "Subject":
+        samples = [sample for part in parts for sample in part.training]
         if not any(sample.all_objects for sample in samples):
             raise DataError("no training picture holds an object; label some that do")
         sizes = sorted((picture_size(sample.image) for sample in samples), key=math.prod)
         counts = [max(map(len, sample.objects.values())) for sample in samples]
-        return cls(sizes[len(sizes) // 2], object_size(samples), int(np.quantile(counts, 0.9)))
+        return cls(
+            sizes[len(sizes) // 2],
+            object_size(samples),
+            int(np.quantile(counts, 0.9)),
+            any(sample.plot for sample in samples),
+            parts[0].dataset.metres_per_pixel,
+        )
 
 
 def default_recipe(start: str | None, named: bool) -> Recipe:
@@ -62,7 +77,7 @@ def fitted(recipe: Recipe, parts: list[Part], may_change_method: bool, say: Say)
     settled = recipe.settings.get("scale") or recipe.points.box_size
     if settled or not (recipe.fine_tuning and recipe.start):
         return recipe
-    subject = Subject.of([sample for part in parts for sample in part.training])
+    subject = Subject.of(parts)
     labels = sorted({label for part in parts for label in part.dataset.labels})
     if checkpoint.method_of(checkpoint.locate(recipe.start)) == "w2net":
         for_points, misfit = _for_points(recipe, subject)
@@ -85,7 +100,7 @@ def _for_density(recipe: Recipe, subject: Subject, counts: str | None) -> Recipe
     scale = max(0.05, round(min(1.0, _DENSITY_SIZE / subject.object_size), 2))
     shortest = 16 * max(4, int(scale * min(subject.picture_wh) / 16))
     return recipe.replace(
-        settings=recipe.settings | {"scale": scale},
+        settings=recipe.settings | subject.at_scale(scale),
         density=recipe.density.override(crop=min(recipe.density.crop, shortest), counts=counts),
     )
 
@@ -99,9 +114,15 @@ def _for_points(recipe: Recipe, subject: Subject) -> tuple[Recipe, str | None]:
         info = checkpoint.read_info(folder)
         assert not isinstance(info.architecture, IIAOConfig)
         settings, capacity = info.settings, info.architecture.learned_queries
-    recipe = recipe.replace(settings=recipe.settings | {"scale": None})  # not the start's
+    scale = None
+    if subject.tiled:
+        scale = float(np.clip(round(_POINT_SIZE / subject.object_size, 2), *_TILE_SCALES))
+    recipe = recipe.replace(settings=recipe.settings | subject.at_scale(scale))
     settings = settings.replace(**recipe.settings)
-    if not capacity:  # its queries follow the picture, so a larger one holds more
+    if scale:
+        patches = math.prod(tiling.working_size(subject.picture_wh, scale / _PATCH))
+        capacity = capacity or patches // _PATCHES_PER_OBJECT
+    elif not capacity:  # its queries follow the picture, so a larger one holds more
         wanted = max(
             _POINT_SIZE / subject.object_size * math.sqrt(math.prod(subject.picture_wh)),
             _PATCH * math.sqrt(2 * _PATCHES_PER_OBJECT * subject.most_objects),

@@ -159,6 +159,7 @@ class Loop(LightningModule):
 
     def _save(self) -> None:
         self.record.seconds_left = self.clock.seconds_left
+        self.record.seconds_reserved = self.clock.reserve
         path = self.out / STATE
         with replacing(path) if self.trainer.is_global_zero else nullcontext(path) as scratch:
             self.trainer.save_checkpoint(scratch, weights_only=False)

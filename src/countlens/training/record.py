@@ -27,6 +27,7 @@ class Record:
     step: int = 0
     progress: float = 0.0
     seconds_left: float | None = None
+    seconds_reserved: float = 0.0
     best_error: float = math.inf
     stopped_early: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)

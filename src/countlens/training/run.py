@@ -36,6 +36,7 @@ def train(
     minutes: float | None = None,
     resume: bool = False,
     device: str = "auto",
+    complete: bool = False,
     on_problem: Callable[[str], None] = lambda problem: None,
     on_status: Callable[[Status], None] = lambda status: None,
     **custom: Any,
@@ -60,7 +61,7 @@ def train(
     if not team.leads:
         on_problem, on_status = lambda problem: None, lambda status: None
     where = team.own_device(resolve_device(device))
-    chosen, parts = _plan(Path(data), recipe, model, earlier, on_problem)
+    chosen, parts = _plan(Path(data), recipe, model, earlier, complete, on_problem)
     provenance: dict[str, Any] = {
         "recipe": chosen.model_dump(mode="json", exclude_defaults=True),
         "data": [_describe(part) for part in parts],
@@ -84,7 +85,7 @@ def train(
         if record.step < steps and not record.stopped_early:
             task = build_task(chosen, order, where, bfloat16, **custom)
             deadline = None if seconds is None else began + seconds
-            clock = Clock(steps, deadline, record.step, record.progress)
+            clock = Clock(steps, deadline, record.step, record.progress, record.seconds_reserved)
             epochs = steps / order.steps_per_epoch
             module = loop.Loop(task, chosen, record, clock, epochs, out, on_status)
             try:
@@ -101,6 +102,7 @@ def _plan(
     recipe: str | Path | Recipe | None,
     model: str | os.PathLike[str] | None,
     earlier: Record | None,
+    complete: bool,
     say: Callable[[str], None],
 ) -> tuple[Recipe, list[Part]]:
     """The recipe and its data. Without a recipe, the starting model or the labels choose one."""
@@ -108,13 +110,13 @@ def _plan(
     if recipe is None and earlier:
         recipe = Recipe.model_validate(earlier.provenance["recipe"])
     if recipe is None:
-        parts = read_parts(data, (), fine_tuning=True)
+        parts = read_parts(data, (), fine_tuning=True, complete=complete)
         chosen = defaults.default_recipe(start, named=bool(parts[0].dataset.labels))
     else:
         chosen = (recipe if isinstance(recipe, Recipe) else read_recipe(recipe)).override(
             start=start
         )
-        parts = read_parts(data, chosen.data, chosen.fine_tuning)
+        parts = read_parts(data, chosen.data, chosen.fine_tuning, complete)
     chosen = defaults.fitted(chosen, parts, recipe is None and start is None, say)
     for problem in (problem for part in parts for problem in part.dataset.problems):
         say(problem)

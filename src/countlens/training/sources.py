@@ -26,13 +26,15 @@ class Part:
         return self.source.share or len(self.training)
 
 
-def read_parts(data: Path, sources: tuple[Source, ...], fine_tuning: bool = False) -> list[Part]:
+def read_parts(
+    data: Path, sources: tuple[Source, ...], fine_tuning: bool = False, complete: bool = False
+) -> list[Part]:
     """The recipe's sets below `data`; if it holds none of them, `data` itself is the one set."""
     if not any((data / source.path).exists() for source in sources):
         sources = (Source(),)
     parts = []
     for source in sources:
-        dataset = read_dataset(data / source.path)
+        dataset = read_dataset(data / source.path, complete=complete)
         dataset = relabel(dataset, source.labels) if source.labels else dataset
         dataset = with_fold(dataset, source.fold) if source.fold else dataset
         dataset = with_validation(dataset, source.drop_copies, fine_tuning)
@@ -43,7 +45,7 @@ def read_parts(data: Path, sources: tuple[Source, ...], fine_tuning: bool = Fals
         if not training or (source.validates and not validation):
             raise DataError(
                 f"{data / source.path}: training needs at least two different labelled photos "
-                "outside the test split, one of them for validation"
+                "or plots outside the test split, one of them for validation"
             )
         parts.append(Part(source, dataset, training, validation if source.validates else []))
     if not any(part.validation for part in parts):
