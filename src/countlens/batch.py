@@ -11,7 +11,7 @@ from time import time_ns
 from typing import Unpack
 
 from countlens import checkpoint
-from countlens.counter.base import Options, as_list
+from countlens.counter.base import Options, Prompt, as_list, prompt_text
 from countlens.errors import CountlensError, UsageError, require_extra
 from countlens.files import digest, replacing, writing
 from countlens.frames import Frame
@@ -28,7 +28,7 @@ _Step = tuple[Done, bool]  # and whether the output folder has it already
 
 def count_all(
     inputs: Input | Iterable[Input],
-    prompts: str | Sequence[str] | None = None,
+    prompts: Prompt | Sequence[Prompt] = None,
     *,
     model: Input | None = None,
     device: str = "auto",
@@ -45,7 +45,8 @@ def count_all(
     """
     batch = Batch(inputs, every, out, save_video, ray)
     name = None if model is None else checkpoint.model_name(model)
-    job = Job(as_list(prompts) or [None], name, device, as_list(exclude), **options)
+    asked = [prompts] if isinstance(prompts, Prompt) else prompts or [None]
+    job = Job(asked, name, device, as_list(exclude), **options)
     for error in job.refused.values():
         raise error
     return batch.run(job)
@@ -91,7 +92,8 @@ class Batch:
                 self._workers = stack.enter_context(ray_workers(job, self._ray))
             self._job, self._folder = job, None
             if self._out is not None:
-                self._folder = stack.enter_context(OutputFolder(Path(self._out), job.accepted))
+                folder = OutputFolder(Path(self._out), list(map(prompt_text, job.accepted)))
+                self._folder = stack.enter_context(folder)
             if self.stream:
                 yield from self._live(self.stream)
             for videos, paths in groupby(self.files, is_video):

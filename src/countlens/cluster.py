@@ -31,10 +31,9 @@ def ray_workers(job: Job, address: str) -> Iterator[Workers]:
         if not ray.is_initialized():
             _connect(address)
             stack.callback(ray.shutdown)
-        needs = {"num_gpus": 1} if job.device.startswith("cuda") else {"num_cpus": 1}
-        kind = "GPU" if "num_gpus" in needs else "CPU"
-        places = int(ray.cluster_resources().get(kind, 0))
-        remote = ray.remote(max_retries=_RETRIES, **needs)(_work)
+        on_gpu = job.device.startswith("cuda")
+        places = int(ray.cluster_resources().get("GPU" if on_gpu else "CPU", 0))
+        remote: Any = ray.remote(max_retries=_RETRIES, num_gpus=int(on_gpu))(_work)
         model = job.model and checkpoint.lasting_name(job.model)
         arguments = job.accepted, model, job.device, job.exclude
         plan = ray.put(pickle.dumps((arguments, job.options, job.model, job.fingerprint)))

@@ -1,5 +1,7 @@
 """Pictures out: overlays made from a picture and its counts alone."""
 
+import unicodedata
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -43,7 +45,7 @@ def overlay(picture: Image.Image, counts: list[Count]) -> Image.Image:
     zoom = np.divide(canvas.size, (counts[0].width, counts[0].height))
     for count in counts:
         if count.density is not None:
-            heat = _heat_map(count.density).resize(canvas.size, Image.Resampling.BICUBIC)
+            heat = _heat_map(count.density, canvas.size)
             canvas.paste(heat, mask=heat)
     pen = ImageDraw.Draw(canvas, "RGBA")
     entries, dotted = [], 0
@@ -80,16 +82,21 @@ def caption(count: Count) -> str:
 
 
 def _shortened(text: str) -> str:
-    text = " ".join(text.split())
+    """Also without accents: Pillow's own font has only ASCII."""
+    letters = unicodedata.normalize("NFKD", " ".join(text.split()).replace("ß", "ss"))
+    text = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return text if len(text) <= _LONGEST_CAPTION else text[: _LONGEST_CAPTION - 3] + "..."
 
 
-def _heat_map(density: Floats) -> Image.Image:
+def _heat_map(density: Floats, size_wh: tuple[int, int]) -> Image.Image:
     top = max(float(np.quantile(density, 0.999)), 0.3 * float(density.max()), _FAINTEST_PEAK)
-    stops = np.linspace(0, 1, len(_HEAT))
-    level = (density / top) ** 0.7
-    channels = [np.interp(level, stops, ramp).astype(np.uint8) for ramp in _HEAT.T]
-    return Image.fromarray(np.stack(channels, -1))
+    levels = (255 * (density / top).clip(0, 1) ** 0.7).astype(np.uint8)
+    # Coloured after it is enlarged: one channel is resized much faster than four.
+    heat = Image.fromarray(levels).resize(size_wh, Image.Resampling.BICUBIC)
+    stops = np.linspace(0, 255, len(_HEAT))
+    palette = np.stack([np.interp(range(256), stops, ramp) for ramp in _HEAT.T], 1)
+    heat.putpalette(palette.astype(np.uint8).tobytes(), "RGBA")
+    return heat.convert("RGBA")
 
 
 def _draw_dots(
@@ -108,12 +115,13 @@ def _draw_zones(
     if not outlines:
         return []
     size = max(9, round(np.sqrt(np.prod(size_wh)) / max(48, 8 * np.sqrt(len(outlines)))))
-    font, stroke, places = ImageFont.load_default(size), max(1, size // 9), []
+    font, stroke, places = ImageFont.load_default(size), max(2, size // 7), []
     for colour, width in (("black", stroke + 2), ("white", stroke)):
         for ring in (ring for rings in outlines.values() for ring in rings):
             pen.line((ring * zoom).ravel().tolist(), colour, width)
-    for name, rings in outlines.items():
-        text = f"{_shortened(name)}: " + " / ".join(f"{round(c.zones[name]):,}" for c in counts)
+    for number, (name, rings) in enumerate(outlines.items(), 1):
+        label = _shortened(name) if _shortened(name).isascii() else f"zone {number}"
+        text = f"{label}: " + " / ".join(f"{round(c.zones[name]):,}" for c in counts)
         corners, panel = rings[0] * zoom, np.array([pen.textlength(text, font) + size, 1.5 * size])
         corner = np.minimum(corners[corners.sum(1).argmin()] + 2 * stroke, size_wh - panel)
         pen.rounded_rectangle((*corner, *(corner + panel)), size / 3, _PANEL)

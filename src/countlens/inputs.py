@@ -36,7 +36,7 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 def find_stream(inputs: Sequence[str | os.PathLike[str]]) -> str | None:
     """The address among the inputs, if there is one."""
-    for address in map(os.fspath, filter(media.is_address, inputs)):
+    for address in (os.fspath(item) for item in inputs if media.is_address(item)):
         name = media.source_name(address)
         scheme, _, rest = address.strip().partition("://")
         if scheme.lower() not in ("rtsp", "rtsps"):

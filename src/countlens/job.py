@@ -11,7 +11,16 @@ import numpy as np
 from PIL import Image
 
 from countlens import checkpoint, draw
-from countlens.counter.base import MOST_PROMPTS, Counter, Options, lay_out_zones, naming, paint
+from countlens.counter.base import (
+    MOST_PROMPTS,
+    Counter,
+    Options,
+    Prompt,
+    lay_out_zones,
+    naming,
+    paint,
+    prompt_text,
+)
 from countlens.counter.loading import choose_model, load
 from countlens.errors import CountlensError, PromptError
 from countlens.files import digest, sha256
@@ -53,7 +62,7 @@ class Job:
 
     def __init__(
         self,
-        prompts: Sequence[str | None],
+        prompts: Sequence[Prompt],
         model: str | None,
         device: str,
         exclude: Sequence[str],
@@ -67,9 +76,9 @@ class Job:
             from countlens.zone_file import read_zones
 
             self.zones = options["zones"] = read_zones(zones)
-        self.refused: dict[str | None, CountlensError] = {}
-        self.counters: dict[Counter, list[str | None]] = {}
-        by_model: dict[str, list[str | None]] = {}
+        self.refused: dict[Prompt, CountlensError] = {}
+        self.counters: dict[Counter, list[Prompt]] = {}
+        by_model: dict[str, list[Prompt]] = {}
         for prompt in self.prompts:
             try:
                 name = choose_model(prompt, exclude) if model is None else model
@@ -83,7 +92,7 @@ class Job:
                 self.refused |= dict.fromkeys(asked, error)
         self.accepted = [prompt for prompt in self.prompts if prompt not in self.refused]
 
-    def _add(self, counter: Counter, prompts: list[str | None]) -> None:
+    def _add(self, counter: Counter, prompts: list[Prompt]) -> None:
         for prompt in prompts:
             try:
                 counter.check([prompt], self.exclude, **self.options)
@@ -99,7 +108,7 @@ class Job:
             files = sorted(checkpoint.locate(counter.name).iterdir())
             model = [sha256(f) for f in files if f.suffix in (".json", ".onnx", ".safetensors")]
             settings = counter.check(prompts, self.exclude, **self.options)
-            parts += [prompts, model, settings.model_dump_json()]
+            parts += [repr(prompts), model, settings.model_dump_json()]
         return digest(*parts)
 
     def do(self, task: Task) -> Done:
@@ -122,7 +131,7 @@ class Job:
         return Done(self.with_refusals(task, [count.to_dict() for count in counts]), {}, overlay)
 
     def _count(self, picture: Picture, name: str) -> list[Count]:
-        counts: dict[str | None, Count] = {}
+        counts: dict[Prompt, Count] = {}
         for counter, prompts in self.counters.items():
             found = counter.count_loaded(picture, name, prompts, self.exclude, **self.options)
             counts |= dict(zip(prompts, found, strict=True))
@@ -132,7 +141,7 @@ class Job:
         """From the accepted prompts' records, one for every prompt."""
         counted = iter(records)
         return [
-            {**_origin(task), "prompt": prompt, "error": str(self.refused[prompt])}
+            {**_origin(task), "prompt": prompt_text(prompt), "error": str(self.refused[prompt])}
             if prompt in self.refused
             else next(counted)
             for prompt in self.prompts
@@ -149,7 +158,7 @@ class Job:
             points, density = np.reshape(record["points"], (-1, 2)), None
             if record["scores"] is None:
                 cells = [side // _REDRAWN_CELL + 1 for side in image.size]
-                density = np.histogram2d(*points.T, cells, [(0, side) for side in image.size])[0].T
+                density = np.histogramdd(points, cells, [(0, side) for side in image.size])[0].T
             keys = (
                 "count",
                 "width",

@@ -57,6 +57,8 @@ class Mosaic(Picture):
         if math.prod(self.size) > MOST_PIXELS:
             limit = f"{MOST_PIXELS // 10**6:,} megapixels"
             raise PictureError(f"{path}: more than {limit}; cut it into parts")
+        if "complex" in file.dtypes[0]:
+            raise PictureError(f"{path}: holds complex numbers, not a picture")
         depth = file.count * np.dtype(file.dtypes[0]).itemsize
         if math.prod(file.block_shapes[0]) * depth > _MOST_BLOCK_BYTES:
             raise PictureError(f"{path}: cannot be read in windows; save it as a tiled GeoTIFF")
@@ -74,7 +76,7 @@ class Mosaic(Picture):
             window = Window(*(wanted + reach).clip(0, self.size * 2).astype(int).tolist())
             found, inside = self.read(window), tuple(wanted - window[:2] * 2)
             for whole, values in zip((pixels, coverage), found, strict=True):
-                if whole is not None:
+                if whole is not None and values is not None:
                     whole[part.slices] = media.resized(
                         Image.fromarray(values), part.size_wh, inside
                     )
@@ -126,7 +128,7 @@ class Mosaic(Picture):
         try:
             with self._lock, rasterio.Env(**_GDAL_SETTINGS):
                 yield
-        except RasterioError as error:
+        except (RasterioError, ValueError) as error:
             cause = one_line(error.__cause__ or error)
             raise PictureError(
                 f"{self._path}: damaged or cut short ({cause}); copy or save it again"

@@ -16,7 +16,7 @@ _ENCODING = {"preset": "superfast", "tune": "zerolatency", "crf": "23", "g": "30
 
 
 class Recording:
-    """An MP4 of the counted frames, each at its own time. Without any, no file is made."""
+    """An MP4 of the counted frames, each at its own time."""
 
     def __init__(self, path: Path, every: float, live: bool) -> None:
         # In fragments, what was written can be played even if the process is killed.

@@ -41,7 +41,7 @@ class Decoder:
             if packet.pts is not None and packet.time_base:
                 end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
                 self.end = max(self.end, end)
-            if packet.stream.index != self._stream.index:
+            if packet.stream_index != self._stream.index:
                 continue
             try:
                 frames = self._stream.decode(packet)

@@ -134,6 +134,7 @@ def _member(parent: object, key: str) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
-        if members.setdefault(key, value) != value:
+        if key in members and members[key] != value:
             raise ValueError(f"'{key[:60]}' is given twice in one object; remove one")
+        members[key] = value
     return members

@@ -125,11 +125,11 @@ def _table_printer(batch: "Batch", job: "Job", zones: list[str]) -> Printer:
     columns = [
         ("source", [str(source_name(source)) for source in sources]),
         *[("time", ["0" * (29 if batch.stream else 9)])] * timed,
-        ("prompt", [prompt or "" for prompt in job.accepted]),
+        ("prompt", [str(prompt or "") for prompt in job.accepted]),
         ("count", []),
         ("90% range", ["0000 to 0000"]),
         ("model", [counter.name for counter in job.counters]),
-        *((name, ["0000 (0.00/m²)"]) for name in zones),
+        *((name, ["0000 (0.000/m²)"]) for name in zones),
         ("warnings", []),
     ]
     print_row = console.row_printer(columns)
@@ -137,7 +137,7 @@ def _table_printer(batch: "Batch", job: "Job", zones: list[str]) -> Printer:
     def print_record(record: dict[str, Any]) -> None:
         if "error" in record:
             return
-        per_m2 = {name: f" ({value:.3g}/m²)" for name, value in record["per_m2"].items()}
+        per_m2 = {name: f" ({value:.3f}/m²)" for name, value in record["per_m2"].items()}
         print_row(
             record["source"],
             *[record["timestamp"] or record["time"]] * timed,
