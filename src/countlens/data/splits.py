@@ -11,18 +11,36 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from countlens.data.dataset import SPLIT_NAMES, Dataset, Sample
-from countlens.errors import DataError, UsageError
-from countlens.media import thumbnail
+from countlens.errors import DataError, PictureError, UsageError
+from countlens.media import load_picture, thumbnail
+from countlens.result import Pixels
 
 VALIDATION_SHARE = 0.1
+_WANTED_FOR_FINE_TUNING, _LARGEST_SHARE = 10, 0.25
 _THUMBNAIL_SIDE = 32
 _COPY_CORRELATION = 0.97
+_MOST_COPIES = 4
 _ROWS_AT_ONCE = 1024
 
 
-def photo_groups(images: list[Path], correlation: float = _COPY_CORRELATION) -> list[int]:
-    """A number for each picture, shared by copies: resaved, resized, mirrored or augmented."""
-    thumbnails = np.stack([thumbnail(image, _THUMBNAIL_SIDE) for image in images]).astype("f4")
+def small_copy(image: Path) -> Pixels:
+    try:
+        return thumbnail(image, _THUMBNAIL_SIDE)
+    except PictureError:
+        load_picture(image)  # fails likewise, but names the file
+        raise
+
+
+def photo_groups(
+    images: list[Path], correlation: float = _COPY_CORRELATION, fixed_cameras: bool = False
+) -> list[int]:
+    """A number for each picture, shared by copies: resaved, resized, mirrored or augmented.
+
+    With `fixed_cameras`, many pictures that look alike are one camera's, and only those that
+    are exactly alike are copies.
+    """
+    smalls = [small_copy(image) for image in images]
+    thumbnails = np.stack(smalls).astype("f4")
     thumbnails -= thumbnails.mean((1, 2), keepdims=True)
     thumbnails /= np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-6
     plain, mirrored = (t.reshape(len(images), -1) for t in (thumbnails, thumbnails[..., ::-1]))
@@ -36,9 +54,23 @@ def photo_groups(images: list[Path], correlation: float = _COPY_CORRELATION) -> 
         rows, columns = np.nonzero(np.maximum(block @ plain.T, block @ mirrored.T) > correlation)
         alike += zip((rows + start).tolist(), columns.tolist(), strict=True)
     groups = _connected(alike, len(images))
+    sizes = Counter(groups)
+    if fixed_cameras:
+        few = [pair for pair in alike if sizes[groups[pair[0]]] <= _MOST_COPIES]
+        contents = [(i.stat().st_size, s.tobytes()) for i, s in zip(images, smalls, strict=True)]
+        same = [(index, first.setdefault(found, index)) for index, found in enumerate(contents)]
+        return _connected(named + few + same, len(images))
     # A fixed camera on small objects makes most pictures look alike; they are not copies.
-    one_view = max(Counter(groups).values()) > max(4, len(images) / 2)
+    one_view = max(sizes.values()) > max(_MOST_COPIES, len(images) / 2)
     return _connected(named, len(images)) if one_view else groups
+
+
+def sample_groups(samples: list[Sample], fixed_cameras: bool) -> list[int]:
+    """What must stay in one split: the copies of a photo, and the tiles of a plot."""
+    photos = [sample.image for sample in samples if not sample.plot]
+    of_photos = iter(photo_groups(photos, fixed_cameras=fixed_cameras) if photos else ())
+    of_plots = {sample.plot: -1 - number for number, sample in enumerate(samples)}
+    return [of_plots[sample.plot] if sample.plot else next(of_photos) for sample in samples]
 
 
 def _connected(pairs: list[tuple[int, int]], count: int) -> list[int]:
@@ -71,12 +103,14 @@ def with_fold(dataset: Dataset, fold: int) -> Dataset:
     return replace(dataset, samples=samples)
 
 
-def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
+def with_validation(
+    dataset: Dataset, drop_copies: bool = True, fine_tuning: bool = False
+) -> Dataset:
     """Give every picture a split: cut validation if there is none, and drop leaking copies."""
     samples = dataset.samples
     if not drop_copies and {"train", "val"} <= {sample.split for sample in samples}:
         return dataset
-    groups = photo_groups([sample.image for sample in samples])
+    groups = sample_groups(samples, fine_tuning)
     pairs = list(zip(samples, groups, strict=True))
     kept_out = {group: s.image for s, group in pairs if s.split in ("val", "test")}
     training = [(s, group) for s, group in pairs if s.split in (None, "train")]
@@ -84,8 +118,7 @@ def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
     originals = [(s, group) for s, group in training if group not in kept_out]
     cut = set()
     if not any(sample.split == "val" for sample in samples):
-        images, numbers = [s.image for s, _ in originals], [group for _, group in originals]
-        cut = hold_out(images, numbers, VALIDATION_SHARE)
+        cut = _cut_for_fine_tuning(originals) if fine_tuning else _cut(originals, VALIDATION_SHARE)
     copies = [
         f"{s.image}: left out of training, as a copy of {kept_out[group]}"
         for s, group in training
@@ -99,7 +132,21 @@ def with_validation(dataset: Dataset, drop_copies: bool = True) -> Dataset:
     return replace(dataset, samples=assigned, problems=dataset.problems + copies)
 
 
-def select(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
+def _cut(grouped: list[tuple[Sample, int]], share: float) -> set[int]:
+    return hold_out([s.image for s, _ in grouped], [group for _, group in grouped], share)
+
+
+def _cut_for_fine_tuning(grouped: list[tuple[Sample, int]]) -> set[int]:
+    """A larger share of a small set, with objects on both sides however many pictures are empty."""
+    wanted = min(_WANTED_FOR_FINE_TUNING / max(1, len(grouped)), _LARGEST_SHARE)
+    holding = {group for sample, group in grouped if sample.all_objects}
+    strata = ([pair for pair in grouped if (pair[1] in holding) == held] for held in (True, False))
+    return {group for pairs in strata for group in _cut(pairs, max(VALIDATION_SHARE, wanted))}
+
+
+def select(
+    dataset: Dataset, split: str | None, fine_tuning: bool = False
+) -> tuple[str, list[Sample]]:
     """A split's name and pictures. By default: test, else the set's own validation, else all."""
     declared = {sample.split for sample in dataset.samples if sample.objects}
     if split is None:
@@ -112,7 +159,7 @@ def select(dataset: Dataset, split: str | None) -> tuple[str, list[Sample]]:
         raise UsageError(f"unknown split '{split}': use train, val, test, all or fold-N")
     split = SPLIT_NAMES[split.lower()]
     if split == "train" or (split == "val" and split not in declared):
-        dataset = with_validation(dataset)
+        dataset = with_validation(dataset, fine_tuning=fine_tuning)
     samples = [sample for sample in dataset.samples if sample.split == split]
     if not samples:
         raise DataError(f"this {dataset.kind} set has no '{split}' pictures; try --split all")
