@@ -10,7 +10,7 @@ import pytest
 from footage import box, zone
 from PIL import Image, ImageOps
 
-from countlens import OutputError, UsageError, count_all, errors
+from countlens import OutputError, Phrase, UsageError, count_all, errors
 from countlens.checkpoint import BUNDLED
 from countlens.inputs import open_picture
 from countlens.job import Job
@@ -89,6 +89,12 @@ def test_what_has_changed_is_counted_again_and_nothing_else(folder, tmp_path, co
     assert recounts() == 7
     for options in ({"scale": 0.5}, *({"zones": zone("a", box(0, 0, n, 9))} for n in (8, 9))):
         assert (recounts(**options), recounts(**options)) == (7, 0)
+
+
+def test_a_phrase_is_a_prompt_like_any_other(photo, tmp_path, counted):
+    for _ in range(2):
+        (record,) = count_all(photo, Phrase(text="people"), out=tmp_path / "out", scale=0.25)
+    assert record["prompt"] == "people" and len(counted) == 1
 
 
 def test_two_runs_cannot_write_to_one_folder(folder, tmp_path):

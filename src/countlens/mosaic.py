@@ -29,7 +29,7 @@ _READ_SIDE = 4096
 _CANVAS_SIDE = 4096
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _GDAL_SETTINGS = {
-    "GDAL_CACHEMAX": 400_000_000,  # by default it grows to a twentieth of the machine's memory
+    "GDAL_CACHEMAX": 256_000_000,  # by default it grows to a twentieth of the machine's memory
     # No file beside this one is read: it might be a VRT that names others, or the network.
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_PAM_ENABLED": "NO",
