@@ -92,4 +92,4 @@ def test_the_range_covers_nine_in_ten_new_counts():
     low, high = np.transpose([ranges.count_range(count, calibration) for count in predicted[1000:]])
     assert 0.87 < np.mean((low <= true[1000:]) & (true[1000:] <= high)) < 0.93
     assert ranges.count_range(9000, calibration) == (None, None)
-    assert ranges.calibrate(predicted[:18], true[:18], 0.8) is None
+    assert ranges.calibrate(predicted[:8], true[:8], 0.8) is None

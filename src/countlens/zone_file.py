@@ -82,7 +82,7 @@ def _zones(content: object) -> Zones:
             zones[name] = Zone(name, shape, _area(_member(properties, "area_m2")))
         except ValueError as error:
             raise ValueError(f"zone '{name[:60]}': {error}") from None
-    return Zones(tuple(zones.values()), _epsg(_member(content, "crs")))
+    return Zones(tuple(zones.values()), named_epsg(_member(content, "crs")))
 
 
 def _shape(geometry: object) -> shapely.Geometry:
@@ -111,7 +111,7 @@ def _area(value: Any) -> float | None:
     return value
 
 
-def _epsg(crs: object) -> int | None:
+def named_epsg(crs: object) -> int | None:
     """Only a code is taken from the name: GDAL would follow a path or an address in it."""
     if crs is None:
         return None

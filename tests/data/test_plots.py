@@ -125,6 +125,13 @@ def test_a_model_stores_the_scale_on_the_ground(survey, start):
     assert (settings["scale"], settings["metres_per_pixel"]) == (1, pytest.approx(0.05, rel=1e-3))
 
 
+def test_a_model_counts_other_mosaics_at_its_own_scale_on_the_ground(crowd, tmp_path):
+    save_mosaic(tmp_path / "fine.tif", metres=0.0125)
+    settings = countlens.Settings(scale=1, metres_per_pixel=0.05)
+    assert crowd.count(tmp_path / "fine.tif", settings=settings).scale == 0.25
+    assert crowd.count(tmp_path / "fine.tif", settings=settings, scale=0.1).scale == 0.1
+
+
 def test_nothing_is_counted_outside_a_plot(survey, crowd):
     triangle = read_dataset(survey).samples[2]
     density = crowd.count(triangle.image, settings=countlens.Settings()).density

@@ -48,7 +48,7 @@ def problem_reporter() -> Callable[[str], None]:
         if seen <= _PROBLEMS_SHOWN:
             say(f"warning: {problem}")
         elif seen == _PROBLEMS_SHOWN + 1:
-            say("warning: there are more; 'countlens evaluate --format json' lists them all")
+            say("warning: there are more; 'countlens check' lists them all")
 
     return report
 

@@ -84,10 +84,12 @@ class Counter(ABC):
         """As `count_each`, for an opened picture, so that models can share one decoding."""
         settings = self.check(prompts, excluded, **options)
         picture = as_picture(picture)
+        calibrated = settings == self.info.settings and not excluded
+        if options.get("scale") is None:
+            settings = _at_ground_scale(settings, picture)
         with naming(source):
             layout = lay_out_zones(picture, options)
             found = self._count(picture, prompts, excluded, settings) if prompts else []
-        calibrated = settings == self.info.settings and not excluded
         counts = []
         for prompt, (phrase, fields) in zip(prompts, found, strict=True):
             calibration = self.info.calibration.get(phrase) if calibrated else None
@@ -143,6 +145,16 @@ class Counter(ABC):
         settings: Settings,
     ) -> list[tuple[str, dict[str, Any]]]:
         """For each prompt, the phrase that was counted and the method's own fields of Count."""
+
+
+def _at_ground_scale(settings: Settings, picture: Picture) -> Settings:
+    """A model from a mosaic sees every mosaic at the metres per pixel that it was trained at."""
+    place, (width, height) = picture.georeference, picture.size
+    if not (settings.metres_per_pixel and place):
+        return settings
+    if not (area := place.pixel_area_m2(width / 2, height / 2)):
+        return settings
+    return settings.replace(scale=float(f"{area**0.5 / settings.metres_per_pixel:.2g}"))
 
 
 def lay_out_zones(picture: Picture, options: Options) -> "Layout | None":

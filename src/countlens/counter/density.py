@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from countlens import phrases, tiling
+from countlens import phrases, tiling, vocabulary
 from countlens.backends import DensityBackend, DensityMaps
 from countlens.config import ModelInfo, Settings
 from countlens.counter.base import Counter, Prompt, prompt_text
@@ -44,7 +44,9 @@ class DensityCounter(Counter):
     ) -> Settings:
         counts_people = any(phrases.means_crowd(known.text) for known in self.info.vocabulary)
         for text in map(prompt_text, prompts):
-            if text is not None and not (phrases.means_crowd(text) and counts_people):
+            if text is None or (not counts_people and vocabulary.known_phrase(self.info, text)):
+                continue
+            if not (phrases.means_crowd(text) and counts_people):
                 raise PromptError(
                     f"'{self.name}' is a density model and cannot follow the phrase "
                     f"'{text[:80]}'; leave out the prompt, or the model"

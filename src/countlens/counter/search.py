@@ -67,7 +67,9 @@ class Search:
     def _descend(
         self, window: Window, scale: float, captions: list[Caption], tiled: bool
     ) -> list[Found]:
-        if tiled and math.prod(self._working_size(window, scale)) > _MOST_PIXELS_AT_ONCE:
+        # A model that was trained on tiles of a mosaic has never seen much more at once.
+        most = 2 * _TILE_SIDE**2 if self._settings.metres_per_pixel else _MOST_PIXELS_AT_ONCE
+        if tiled and math.prod(self._working_size(window, scale)) > most:
             everything = [_NOTHING] * len(captions)
             side, margin = math.ceil(_TILE_SIDE / scale), round(2 * _MARGIN / scale)
             for tile in _tiles(window, side, margin):

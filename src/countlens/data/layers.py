@@ -44,12 +44,12 @@ class Layer:
         if not is_mosaic(picture):
             # QGIS hangs a photo below the origin, so y is negative there.
             return written_xy * (1, -1 if np.median(written_xy[:, 1]) < 0 else 1)
-        from countlens.zone_file import _epsg
+        from countlens.zone_file import named_epsg
 
         place = open_picture(picture).georeference
         assert place is not None
         with reading(self.file, f"places on {picture.name}"):
-            epsg = _epsg(self.content.get("crs"))
+            epsg = named_epsg(self.content.get("crs"))
             pixels = place.to_pixels(written_xy, epsg)
             # Without a system it is in degrees by the standard, but often in the map's own.
             degrees = epsg is None and (np.abs(written_xy) <= (180, 90)).all()
