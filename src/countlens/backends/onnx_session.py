@@ -1,5 +1,6 @@
 """Opening an exported graph."""
 
+import os
 from pathlib import Path
 
 import onnxruntime
@@ -12,6 +13,9 @@ _ERRORS_ONLY = 3
 def open_graph(path: Path, first_input: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
+    # As torch does; Ray sets it to each worker's share. 0 means all cores.
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
     # Planned buffers are kept for each picture size, so they would grow over a folder.
     options.enable_mem_pattern = False
     # Idle threads must not spin while another graph, or the next picture's decoder, needs them.
