@@ -62,6 +62,9 @@ class Loop(LightningModule):
             if name not in modules:
                 raise UsageError(f"the recipe freezes '{name}', but the network has no such module")
             modules[name].eval().requires_grad_(False)
+        for module in modules.values():
+            if recipe.optimiser.frozen_statistics and isinstance(module, torch.nn.BatchNorm2d):
+                module.eval()
         self.average = copy.deepcopy(task.network).requires_grad_(False)
         self.task, self.recipe, self.record, self.clock = task, recipe, record, clock
         self.epochs, self.out, self.report = epochs, out, report

@@ -43,6 +43,8 @@ class Optimiser(Config):
     backbone_rate: PositiveFloat | None = None
     # Modules that stay as they start. The first layers of a trained encoder cost most to train.
     frozen: tuple[str, ...] = ()
+    # Batch norm keeps its statistics, so that training sees the network that will count.
+    frozen_statistics: bool = False
     weight_decay: NonNegativeFloat = 0.0
     batch: PositiveInt = 8
     steps: PositiveInt | None = None
