@@ -45,7 +45,7 @@ def overlay(picture: Image.Image, counts: list[Count]) -> Image.Image:
     zoom = np.divide(canvas.size, (counts[0].width, counts[0].height))
     for count in counts:
         if count.density is not None:
-            heat = _heat_map(count.density, canvas.size)
+            heat = heat_map(count.density, canvas.size)
             canvas.paste(heat, mask=heat)
     pen = ImageDraw.Draw(canvas, "RGBA")
     entries, dotted = [], 0
@@ -88,7 +88,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_CAPTION else text[: _LONGEST_CAPTION - 3] + "..."
 
 
-def _heat_map(density: Floats, size_wh: tuple[int, int]) -> Image.Image:
+def heat_map(density: Floats, size_wh: tuple[int, int]) -> Image.Image:
     top = max(float(np.quantile(density, 0.999)), 0.3 * float(density.max()), _FAINTEST_PEAK)
     levels = (255 * (density / top).clip(0, 1) ** 0.7).astype(np.uint8)
     # Coloured after it is enlarged: one channel is resized much faster than four.

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from countlens.errors import OutputError, UsageError, one_line
 
+_FORMULA = re.compile(r"'*\s*[=+@-]")  # with its quotes, so that adding one can be undone
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -82,4 +84,8 @@ def csv_lines(rows: Iterable[Sequence[object]], as_file: bool = False) -> str:
 
 def _spreadsheet_text(text: str) -> str:
     """Keep a spreadsheet from running a user's text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_spreadsheet_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -81,16 +81,22 @@ class Job:
         by_model: dict[str, list[Prompt]] = {}
         for prompt in self.prompts:
             try:
-                name = choose_model(prompt, exclude) if model is None else model
+                name = self._choose(prompt) if model is None else model
                 by_model.setdefault(name, []).append(prompt)
             except CountlensError as error:
                 self.refused[prompt] = error
         for name, asked in by_model.items():
             try:
-                self._add(load(name, device), asked)
+                self._add(self._load(name), asked)
             except CountlensError as error:
                 self.refused |= dict.fromkeys(asked, error)
         self.accepted = [prompt for prompt in self.prompts if prompt not in self.refused]
+
+    def _choose(self, prompt: Prompt) -> str:
+        return choose_model(prompt, self.exclude)
+
+    def _load(self, name: str) -> Counter:
+        return load(name, self.device)
 
     def _add(self, counter: Counter, prompts: list[Prompt]) -> None:
         for prompt in prompts:

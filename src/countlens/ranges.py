@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from countlens.config import Calibration
 
 COVERAGE = 0.9
-LEAST_PICTURES = 9  # the fewest whose largest error covers 90%
+LEAST_PICTURES = 19  # with fewer, the single largest error would set the range
 _REACH = 2  # counts beyond this multiple of the largest calibrated one get no range
 
 

@@ -1,5 +1,6 @@
 """Reading zones: GeoJSON polygons with a `name` property."""
 
+import io
 import json
 import math
 import os
@@ -36,14 +37,14 @@ class Zones:
         return [self.epsg, *((zone.name, zone.shape.wkb_hex, zone.area_m2) for zone in self.zones)]
 
 
-def read_zones(source: "str | os.PathLike[str] | Mapping[str, Any] | Zones") -> Zones:
-    """From a GeoJSON file, or from its content as a dictionary."""
+def read_zones(source: "str | os.PathLike[str] | bytes | Mapping[str, Any] | Zones") -> Zones:
+    """From a GeoJSON file, or from its content as bytes or a dictionary."""
     if isinstance(source, Zones):
         return source
     try:
         if isinstance(source, Mapping):
             return _zones(source)
-        with Path(source).open("rb") as file:
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
             raise ValueError(f"larger than {_MOST_BYTES // 10**6} MB; simplify the polygons")

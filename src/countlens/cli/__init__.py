@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from countlens.cli import check, count, demo, evaluate, explain, export, models, study, train
+from countlens.cli import check, count, demo, evaluate, explain, export, models, serve, study, train
 from countlens.cli.console import exit_status, say_error
 from countlens.errors import CountlensError
 from countlens.quiet import SHOW_DOWNLOADS
@@ -23,6 +23,7 @@ app = typer.Typer(
 for command in (
     count.count,
     demo.demo,
+    serve.serve,
     check.check,
     evaluate.evaluate,
     train.train,

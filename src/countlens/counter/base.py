@@ -38,7 +38,8 @@ class Options(TypedDict, total=False):
     scale: float | None
     protocol: str | None
     settings: Settings | None
-    zones: "str | os.PathLike[str] | Mapping[str, Any] | Zones | None"  # GeoJSON, or its file
+    # GeoJSON, or its file.
+    zones: "str | os.PathLike[str] | bytes | Mapping[str, Any] | Zones | None"
 
 
 class Counter(ABC):

@@ -11,6 +11,7 @@ from countlens.data.folder import DataFolder
 from countlens.data.orientation import orientation_of
 from countlens.data.table import Table, mentions, read_table
 from countlens.errors import DataError
+from countlens.files import from_spreadsheet_text
 
 _REQUIRED = ("image", "x", "y")
 _YES = {"1", "true", "yes", "y", "x"}
@@ -50,10 +51,9 @@ def _collect(table: Table, collector: Collector) -> None:
     placed = np.isfinite(boxes[:, 0])
     if placed.sum() > 2 and (abs(boxes[placed, :2]) <= 1).all() and (boxes[placed, :2] % 1).any():
         raise DataError(f"{table.file}: x and y are all fractions; give them in pixels")
-    checked = _checked(table) if "checked" in table.columns else None
-    groups = table.groups(table.column("image"), table.column("label"))
+    marks = checked(table) if "checked" in table.columns else None
     sheets = {}
-    for (name, label), found in groups.items():
+    for (name, label), found in rows_by_picture_and_label(table).items():
         if name not in sheets:
             if not name:
                 raise table.error(found[0], "the row names no image")
@@ -63,13 +63,20 @@ def _collect(table: Table, collector: Collector) -> None:
         collector.declare([label])
         rows = np.array(found)[placed[found]]
         sheet.extend(label, boxes[rows], lines[rows])
-        if checked is not None:
-            sheet.checked = (sheet.checked or set()) | ({label} if checked[found].any() else set())
+        if marks is not None:
+            sheet.checked = (sheet.checked or set()) | ({label} if marks[found].any() else set())
         if _from_dotdotgoose(table):
             sheet.orientation = orientation_of(sheet.image)
 
 
-def _checked(table: Table) -> np.ndarray:
+def rows_by_picture_and_label(table: Table) -> dict[tuple[str, ...], list[int]]:
+    rows: dict[tuple[str, ...], list[int]] = {}
+    for key, found in table.groups(table.column("image"), table.column("label")).items():
+        rows.setdefault(tuple(map(from_spreadsheet_text, key)), []).extend(found)
+    return rows
+
+
+def checked(table: Table) -> np.ndarray:
     marks = [mark.lower() for mark in table.column("checked")]
     if unknown := set(marks) - _YES - _NO:
         row = min(map(marks.index, unknown))
