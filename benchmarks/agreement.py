@@ -11,8 +11,9 @@ import argparse
 from pathlib import Path
 
 import torch
+from peers import normalised
 from PIL import Image
-from speed import PROMPTS, normalised
+from speed import PROMPTS
 from transformers import GroundingDinoForObjectDetection
 
 from countlens import Phrase, checkpoint

@@ -8,47 +8,20 @@ Peak memory is read from the system, which Windows does not allow.
 """
 
 import argparse
-import json
 import math
-import os
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from timing import COUNT, run
 
 import countlens
 from countlens.media import load_picture
-
-COUNT = [sys.executable, "-m", "countlens", "count", "--format", "jsonl"]
-# A small process in between, because a child starts from its parent's peak memory.
-WATCH = """import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-DEFAULTS = {k: v for k, v in os.environ.items() if not k.startswith(("MALLOC_", "OMP_"))}
-
-
-class Run(NamedTuple):
-    records: list[dict]
-    seconds: float
-    megabytes: float
-
-
-def run(*arguments) -> Run:
-    command = [sys.executable, "-c", WATCH, *COUNT, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=DEFAULTS)
-    if done.returncode:
-        sys.exit(done.stderr)
-    *lines, usage = done.stdout.splitlines()
-    seconds, peak = map(float, usage.split())
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Run([json.loads(line) for line in lines], seconds, peak * unit / 1e6)
 
 
 def repeated(photo: Image.Image, times: int, prompt: str | None = None) -> None:
@@ -89,7 +62,8 @@ def mosaic(photo, scratch, given) -> None:
             for top in range(0, side, 1536):
                 bottom = min(side, top + 1536)
                 file.write(band[:, : bottom - top], window=((top, bottom), (0, side)))
-        (record,), seconds, megabytes = run(path, "--out", scratch / "out")
+        _, seconds, megabytes = done = run(path, "--out", scratch / "out")
+        (record,) = done.records
         print(
             f"GeoTIFF of {side} x {side}, with --out: {record['count']:.0f} people at scale "
             f"{record['scale']}, {seconds:.1f} s ({seconds / side**2 * 1e6:.3f} s a megapixel), "
@@ -111,7 +85,7 @@ def video(photo, scratch, given) -> None:
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
         for options in ((), ("--out", scratch / "out")):
-            records, seconds, megabytes = run(path, *options)
+            _, seconds, megabytes = done = run(path, *options)
             print(
                 f"720p video of {length} s{', with --out' * bool(options)}: "
                 f"{length / seconds:.1f}x real time, {megabytes:.0f} MB"
@@ -119,7 +93,9 @@ def video(photo, scratch, given) -> None:
     with av.open(path) as container:
         frames = zip(range(10 * rate), container.decode(video=0), strict=False)
         counts = [countlens.count(f.to_image()).count for n, f in frames if n % rate == 0]
-    same = sum(record["count"] == count for record, count in zip(records, counts, strict=False))
+    same = sum(
+        record["count"] == count for record, count in zip(done.records, counts, strict=False)
+    )
     print(f"frames that count exactly as their pictures do: {same} of {len(counts)}")
 
 

@@ -21,7 +21,7 @@ from countlens.counter.base import (
     paint,
     prompt_text,
 )
-from countlens.counter.loading import choose_model, load
+from countlens.counter.loading import HALF, choose_model, load
 from countlens.errors import CountlensError, PromptError
 from countlens.files import digest, sha256
 from countlens.frames import Frame
@@ -110,6 +110,7 @@ class Job:
     def fingerprint(self) -> str:
         """Changes with all that can change a count, save the picture."""
         parts: list[object] = [self.exclude, self.zones and self.zones.described()]
+        parts += [HALF] * self.device.endswith(HALF)
         for counter, prompts in self.counters.items():
             files = sorted(checkpoint.locate(counter.name).iterdir())
             model = [sha256(f) for f in files if f.suffix in (".json", ".onnx", ".safetensors")]

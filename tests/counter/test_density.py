@@ -126,3 +126,8 @@ def test_damaged_and_newer_folders_are_refused(folder, edit_json):
     edit_json(folder / "countlens.json", lambda info: info.update(format_version=99))
     with pytest.raises(countlens.ModelError, match="newer countlens"):
         countlens.load(folder)
+
+
+def test_half_precision_changes_a_count_only_a_little(scene):
+    full, half = (countlens.load("crowd", d).count(scene.picture) for d in ("cpu:0", "cpu+half"))
+    assert 0 < abs(half.count / full.count - 1) < 0.05

@@ -171,3 +171,21 @@ def test_compact_finds_nobody_in_noise_and_needs_no_network(compact, noise, monk
         0,
     ]
     assert capfd.readouterr() == ("", "")
+
+
+def test_captions_in_a_batch_count_as_they_do_alone(untuned, noise, monkeypatch):
+    prompts = ["cat", "a person riding a big red bicycle", "red car"]
+    alone = untuned.count_each(noise, prompts, threshold=0.01, scale=1)
+    monkeypatch.setattr(untuned.backend, "captions_at_once", 2)  # as on CUDA
+    batched = untuned.count_each(noise, prompts, threshold=0.01, scale=1)
+    for one, other in zip(alone, batched, strict=True):
+        assert one.count == other.count > 0
+        np.testing.assert_allclose(one.scores, other.scores, atol=1e-3)
+
+
+def test_half_precision_changes_scores_only_a_little(compact, scene):
+    full, half = (
+        counter.count(scene.picture, "person without a mask", threshold=0.05).scores[:3]
+        for counter in (compact, countlens.load("compact", "cpu+half"))
+    )
+    assert 0 < np.abs(full - half).max() < 0.1

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn import functional as F
+from peers import plain_attention
 
 from countlens import PromptError
 from countlens.config import Phrase
@@ -112,21 +112,7 @@ def test_deformable_attention_and_its_gradients_equal_grid_sample(coordinates):
     image, queries = (torch.randn(2, n, 16, requires_grad=True) for n in (48, 9))
     references = torch.rand(2, 9, coordinates, requires_grad=True)
 
-    offsets = module.sampling_offsets(queries).view(2, 9, 2, 3, 2, 2)
-    weights = module.attention_weights(queries).view(2, 9, 2, 6).softmax(-1).view(2, 9, 2, 3, 2)
-    expected, boxes = 0, references[:, :, None, None]
-    for level, values in enumerate(module.value_proj(image).split([35, 12, 1], 1)):
-        height, width = shapes[level]
-        step = boxes[..., 2:] / 4 if coordinates == 4 else 1 / torch.tensor([width, height])
-        grid = (boxes[..., :2] + offsets[:, :, :, level] * step).transpose(1, 2).flatten(0, 1)
-        sampled = F.grid_sample(
-            values.mT.reshape(4, 8, height, width), 2 * grid - 1, align_corners=False
-        )
-        expected += torch.einsum(
-            "bhdqk,bqhk->bqhd", sampled.view(2, 2, 8, 9, 2), weights[:, :, :, level]
-        )
-    expected = module.output_proj(expected.flatten(2))
-
+    expected = plain_attention(module, queries, references, (image, shapes))
     found = module(queries, references, module.table(image, shapes))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     inputs = (image, queries, references)

@@ -17,5 +17,7 @@ Scale = Annotated[float | None, Option(help="Resize by this factor, not by the m
 Protocol = Annotated[
     str | None, Option(help="A paper's fixed rules: iiao, rec8k, grounding-dino, fsc147 or carpk.")
 ]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Device = Annotated[
+    str, Option(help="auto, cpu, cuda, cuda:N or mps; to count in half precision, add +half.")
+]
 TableOrJson = Annotated[Literal["table", "json"], Option("--format")]

@@ -16,6 +16,7 @@ from countlens.errors import UsageError
 from countlens.media import Source
 from countlens.result import Count
 
+HALF = "+half"  # after a device's name
 _MODELS_KEPT = 4
 _loading = threading.Lock()
 
@@ -42,17 +43,17 @@ def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Count
     from countlens.backends.devices import resolve_device
     from countlens.models.loading import load_iiao, load_w2net
 
-    where = resolve_device(device)
+    where, half = resolve_device(device.removesuffix(HALF)), device.endswith(HALF)
     if density:
         from countlens.backends.torch_density import TorchDensity
 
         info = checkpoint.read_info(folder)
-        return DensityCounter(name, info, TorchDensity(load_iiao(folder, info), where))
+        return DensityCounter(name, info, TorchDensity(load_iiao(folder, info), where, half))
 
     from countlens.backends.torch_points import TorchPoints
 
     info, network, encoders = load_w2net(name, where)
-    return PointCounter(name, info, TorchPoints(network, encoders))
+    return PointCounter(name, info, TorchPoints(network, encoders, half=half))
 
 
 def choose_model(prompt: Prompt, exclude: Sequence[str] = ()) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 
 from countlens import checkpoint
 from countlens.counter.base import Counter
+from countlens.counter.loading import HALF
 from countlens.errors import CountlensError, UsageError, require_extra
 from countlens.files import write_text, writing
 from countlens.inputs import OUTPUT_MARKER
@@ -123,7 +124,7 @@ class Tuning:
             start=None if free_choice else start,
             start_counts=subject.counter is not None,
             minutes=minutes,
-            device=self._roster.served.device,
+            device=self._roster.served.device.removesuffix(HALF),
         )
 
     def _train(self, order: Order) -> bool:
