@@ -44,8 +44,8 @@ def export_model(
         else:
             from countlens.export.points import export_points  # transformers is slow to import
 
-            info, *parts = load_w2net(name, torch.device("cpu"))
-            agreement = export_points(info, *parts, scratch, samples, int8)
+            info, w2net, encoders = load_w2net(name, torch.device("cpu"))
+            agreement = export_points(info, w2net, encoders, scratch, samples, int8)
         _publish(scratch, info, out)
     return agreement
 

@@ -39,7 +39,9 @@ def save_graph(
     examples = tuple(example for example, _ in inputs.values())
     with quietly(), torch.no_grad():
         program = torch.onnx.export(
-            torch.export.export(module.eval(), examples, dynamic_shapes=free),
+            torch.export.export(
+                module.eval(), examples, dynamic_shapes=free.dynamic_shapes(module, examples)
+            ),
             input_names=list(inputs),
             output_names=outputs,
             opset_version=18,

@@ -1,5 +1,6 @@
 """A project's `points.csv`: each picture's dots for each phrase, and whether they are checked."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,16 +26,15 @@ class Dots:
 
     def listed(self) -> list[list[float]]:
         """[x, y], or [x, y, width, height]."""
-        boxed = np.isfinite(self.boxes).all(1).tolist()
-        return [box[: 4 if b else 2] for box, b in zip(self.boxes.tolist(), boxed, strict=True)]
+        return [box[:2] if math.isnan(sum(box)) else box for box in self.boxes.tolist()]
 
     def lines(self, image: str, label: str) -> str:
         """Kept, so that saving one picture does not format all the others again."""
         if (image, label) not in self._lines:
-            mark, blank = "yes" if self.checked else "no", [None, None]
+            mark = "yes" if self.checked else "no"
             self._lines[image, label] = csv_lines(
-                [image, *dot[:2], label, *(dot[2:] or blank), mark]
-                for dot in self.listed() or [blank]
+                [image, *(dot[:2] or ("", "")), label, *(dot[2:] or ("", "")), mark]
+                for dot in self.listed() or [[]]
             )
         return self._lines[image, label]
 

@@ -101,7 +101,7 @@ def routes(project: Project, roster: Roster, tuning: Tuning, line: Line) -> APIR
 
     @router.put("/pictures/{picture}/dots")
     def correct(picture: str, correction: Correction) -> Response:
-        changes = {n: layer and layer.stored() for n, layer in correction.layers.items()}
+        changes = {n: layer.stored() if layer else None for n, layer in correction.layers.items()}
         for label in changes:
             phrases.clean(label)  # refuses what training would
         return as_json(workbench.correct(project.find(picture), correction.revision, changes))
