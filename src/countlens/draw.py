@@ -1,5 +1,6 @@
 """Pictures out: overlays made from a picture and its counts alone."""
 
+import io
 import unicodedata
 
 import numpy as np
@@ -68,6 +69,13 @@ def notice(text: str, size_wh: tuple[int, int]) -> Image.Image:
     entries: list[tuple[tuple[int, ...], str]] = [(_WARNING_COLOUR, _shortened(text))]
     draw_legend(ImageDraw.Draw(canvas, "RGBA"), entries, size_wh, np.empty((0, 2)))
     return canvas
+
+
+def encoded(picture: Image.Image, form: str = "JPEG") -> bytes:
+    content = io.BytesIO()
+    picture.thumbnail((65_500, 65_500))  # the most that a JPEG holds
+    picture.save(content, form, quality=90)
+    return content.getvalue()
 
 
 def side_by_side(pictures: list[Image.Image]) -> Image.Image:

@@ -1,6 +1,5 @@
 """What is asked of every picture, and answering it for one. Faults become records."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -184,10 +183,7 @@ class Job:
 
 
 def _files(picture: Picture, counts: list[Count]) -> dict[str, bytes]:
-    overlay, canvas = io.BytesIO(), paint(picture, counts)
-    canvas.thumbnail((65_500, 65_500))  # the most that a JPEG holds
-    canvas.save(overlay, "JPEG", quality=90)
-    files = {"overlay": overlay.getvalue()}
+    files = {"overlay": draw.encoded(paint(picture, counts))}
     if place := picture.georeference:
         from countlens import maps
 

@@ -102,7 +102,9 @@ def test_a_bad_upload_names_the_file(client, photo, kept, cause):
     assert response.json()["detail"].startswith("square.png: ") and cause in response.text
 
 
-def test_a_path_is_no_picture(client, photo):
+def test_fields_in_the_wrong_form_are_refused(client, photo):
+    files = {"image": photo.read_bytes()}
+    assert client.post("/api/count?prompt=red car", files=files).status_code == 422
     assert client.post("/api/count", data={"image": str(photo)}).status_code == 422
 
 

@@ -91,6 +91,12 @@ def test_upload_count_correct_reload_fine_tune_and_recount(page, photos, tmp_pat
         assert len(rows(page, project, "person")) == counted + 1
         assert last["checked"] == "no"
 
+        page.route("**/dots", lambda route: (route.fetch(), route.abort()), times=1)
+        page.mouse.click(*spot(page, 40, 4))  # stored, but the answer is lost
+        expect(page.locator("#saving")).to_contain_text("Not saved")
+        page.keyboard.press("Control+z")
+        assert len(rows(page, project, "person")) == counted + 1
+
         server.kill()
         server.wait()
         page.mouse.click(*spot(page, 20, 4))
@@ -121,7 +127,7 @@ def test_upload_count_correct_reload_fine_tune_and_recount(page, photos, tmp_pat
         tuned = countlens.load(project / "models" / "model-1").count(photos[3])
         expect(page.locator("#layers")).to_contain_text(f"model-1 counts {round(tuned.count)}")
         assert len(read_dataset(project).samples) == 4
-        assert not list((project / ".countlens").glob("tuning-*"))
+        assert not (project / ".countlens" / "tuning").exists()
 
 
 def test_keys_zones_downloads_and_text_that_stays_text(page, photos, tmp_path):

@@ -77,6 +77,13 @@ def test_a_removed_picture_is_kept_aside_with_its_dots(add, project):
     assert read_dataset(aside).samples[0].objects["gull"].points_xy.tolist() == [[1, 2]]
 
 
+def test_a_deleted_pictures_dots_go_to_no_namesake(add, project):
+    add("a.png")
+    table = "image,x,y,label,checked\nday1/a.png,1,2,gull,yes\na.jpg,3,4,gull,yes\n"
+    (project.folder / "points.csv").write_text(table)
+    assert list(project.labels()) == ["day1/a.png", "a.jpg"]
+
+
 def test_a_table_from_a_spreadsheet_is_kept_whole(add, project):
     entry = add("a.png")
     (project.folder / "points.csv").write_text(

@@ -73,6 +73,8 @@ def routes(served: Served, line: Line, with_token: bool) -> APIRouter:
         zones: Annotated[bytes | None, File(description="GeoJSON, as a file or as text")] = None,
     ) -> Response:
         """Count people, or what the prompts describe, in one picture. Nothing is stored."""
+        if request.query_params:
+            raise UsageError("send prompts and options as form fields, not in the address")
         form = await request.form()
         for field in form:
             if field not in (*_REPEATABLE, *_SINGLE):

@@ -1,9 +1,11 @@
 """A project's `points.csv`: each picture's dots for each phrase, and whether they are checked."""
 
+import glob
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
@@ -63,14 +65,14 @@ def read_labels(folder: Path) -> Labels:
     for name, cells in table.columns.items():
         if name not in _COLUMNS and any(cells):
             raise DataError(f"{file}: its column '{name}' would be lost, since {advice}")
-    boxes, checked, pictures = table.boxes(), points_csv.checked(table), DataFolder(folder)
+    boxes, checked = table.boxes(), points_csv.checked(table)
+    groups = points_csv.rows_by_picture_and_label(table)
+    images = _own_names({name for name, _ in groups}, folder)
     found: dict[str, dict[str, list[int]]] = {}
-    for (name, label), rows in points_csv.rows_by_picture_and_label(table).items():
+    for (name, label), rows in groups.items():
         if not name or not label:
             raise table.error(rows[0], "the row needs an image and a label")
-        picture = pictures.find_picture(name, file)
-        image = picture.relative_to(folder).as_posix() if picture else name
-        found.setdefault(image, {}).setdefault(label, []).extend(rows)
+        found.setdefault(images.get(name, name), {}).setdefault(label, []).extend(rows)
     return {
         image: {
             label: Dots(boxes[rows][np.isfinite(boxes[rows, 0])], bool(checked[rows].any()))
@@ -78,3 +80,20 @@ def read_labels(folder: Path) -> Labels:
         }
         for image, layers in found.items()
     }
+
+
+def _own_names(names: set[str], folder: Path) -> dict[str, str]:
+    """For names in another letter case, or from another machine.
+
+    A namesake in another subfolder is no match: it must not get a deleted picture's dots.
+    """
+    listed, matches = DataFolder(folder), {}
+    for name in names:
+        if picture := listed.find_picture(name, folder / FILE):
+            own, written = picture.relative_to(folder), PureWindowsPath(name)
+            if written.match(glob.escape(own.as_posix())) and (
+                written.anchor or len(written.parts) == len(own.parts)
+            ):
+                matches[name] = own.as_posix()
+    claims = Counter(matches.values())
+    return {name: own for name, own in matches.items() if claims[own] == 1}

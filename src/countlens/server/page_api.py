@@ -73,7 +73,7 @@ def routes(project: Project, roster: Roster, tuning: Tuning, line: Line) -> APIR
         stored = stored_labels()
         labels = [text if text in stored else roster.label(text, stored) for text in texts]
         project.choose(phrases=tuple(dict.fromkeys(labels)))
-        return list(dict.fromkeys(labels))
+        return labels
 
     @router.post("/pictures")
     async def add_picture(image: UploadFile) -> dict[str, str]:

@@ -98,6 +98,7 @@ class Project:
                 if path.is_file() and filecmp.cmp(file, path, shallow=False):
                     break
                 if path.stem.casefold() not in taken and not path.exists():
+                    self._zones_file(self._entry(path)).unlink(missing_ok=True)  # a namesake's
                     with replacing(path) as scratch:
                         shutil.copyfile(file, scratch)
                     break

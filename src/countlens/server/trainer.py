@@ -79,12 +79,19 @@ def fine_tune(order: Order) -> None:
 
 
 def _end_with_the_server() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the server's end of the pipe closes
-    os._exit(1)
+    # On Windows, a thread that waits on standard input itself can block the loading of libraries.
+    pipe = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+
+    def wait() -> None:
+        os.read(pipe, 1)  # returns when the server's end closes
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    _end_with_the_server()
     try:
         fine_tune(Order.model_validate_json(sys.argv[1]))
     except countlens.CountlensError as error:

@@ -5,15 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from countlens import checkpoint
+from filelock import FileLock, Timeout
+
 from countlens.counter.base import Counter
 from countlens.counter.loading import HALF
 from countlens.errors import CountlensError, UsageError, require_extra
@@ -93,10 +94,8 @@ class Tuning:
     def _watch(self, subject: Subject, minutes: float) -> None:
         outcome = {"state": "failed", "error": "fine-tuning stopped; see the server's messages"}
         try:
-            with writing(self._project.folder), ExitStack() as stack:
-                self._project.private.mkdir(exist_ok=True)
-                scratch = tempfile.TemporaryDirectory(prefix="tuning-", dir=self._project.private)
-                order = self._order(Path(stack.enter_context(scratch)), subject, minutes)
+            with writing(self._project.folder), self._scratch() as scratch:
+                order = self._order(scratch, subject, minutes)
                 if self._train(order):
                     outcome = {"state": "done", "model": self._keep(order.out)}
                 elif self._cancelled:
@@ -108,6 +107,20 @@ class Tuning:
         finally:
             self.run = self.run | outcome
 
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        scratch = self._project.private / "tuning"
+        scratch.parent.mkdir(exist_ok=True)
+        try:
+            with FileLock(scratch.with_suffix(".lock"), timeout=0):
+                shutil.rmtree(scratch, ignore_errors=True)  # a killed server leaves it
+                try:
+                    yield scratch
+                finally:
+                    shutil.rmtree(scratch, ignore_errors=True)
+        except Timeout:
+            raise Conflict("another server is fine-tuning in this project") from None
+
     def _order(self, scratch: Path, subject: Subject, minutes: float) -> Order:
         """With a copy of the labels and pictures, so that correcting can go on meanwhile."""
         data = scratch / "checked"
@@ -117,7 +130,7 @@ class Tuning:
             shutil.copyfile(self._project.folder / name, data / name)
         # Always from a served model: a fine-tuned one may have seen the validation pictures.
         start = (subject.counter or self._start_for_new_phrases()).name
-        free_choice = subject.counter is None and start in checkpoint.BUNDLED and start != "crowd"
+        free_choice = subject.counter is None and start == "compact"
         return Order(
             data=data,
             out=scratch / "model",

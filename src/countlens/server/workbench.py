@@ -1,7 +1,6 @@
 """One picture as the page shows it: for each phrase, the model's count and the user's dots."""
 
 import base64
-import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from PIL import Image
 
 from countlens import draw
 from countlens.counter.base import Counter, paint
-from countlens.errors import CountlensError, UsageError
+from countlens.errors import CountlensError, PictureError, UsageError
 from countlens.pictures import Picture
 from countlens.result import Count, Floats, Record
 from countlens.server.labels import Dots
@@ -67,8 +66,15 @@ class Workbench:
         zones = self._project.zones(entry)
         return lay_out(read_zones(zones), self._open(entry)) if zones else None
 
+    def _fitting_layout(self, entry: Entry) -> Layout | None:
+        """A picture that was replaced by a smaller one must still open, to delete its zones."""
+        try:
+            return self._layout(entry)
+        except PictureError:
+            return None
+
     def view(self, entry: Entry, labels: Sequence[str], threshold: float | None) -> dict[str, Any]:
-        layers, layout = self._layers(entry, labels, threshold), self._layout(entry)
+        layers, layout = self._layers(entry, labels, threshold), self._fitting_layout(entry)
         # Read after the counting, which is slow, and together with their revision.
         saved = self._project.labels().get(entry.name, {})
         width, height = self._open(entry).size
@@ -93,7 +99,7 @@ class Workbench:
         heat = None
         if count.density is not None:
             size = (count.density.shape[1], count.density.shape[0])
-            png = _encoded(draw.heat_map(count.density, size), "PNG")
+            png = draw.encoded(draw.heat_map(count.density, size), "PNG")
             heat = "data:image/png;base64," + base64.b64encode(png).decode()
         return {
             "name": count.model,
@@ -109,7 +115,7 @@ class Workbench:
     def correct(
         self, entry: Entry, seen: str, changes: Mapping[str, Dots | None]
     ) -> dict[str, Any]:
-        layout = self._layout(entry)
+        layout = self._fitting_layout(entry)
         zones = {n: _in_zones(layout, dots.boxes[:, :2]) for n, dots in changes.items() if dots}
         return {"revision": self._project.save(entry, seen, changes), "zones": zones}
 
@@ -149,14 +155,14 @@ class Workbench:
         counts = list(self._results(entry, self._layers(entry, labels, threshold)).values())
         if not counts:
             raise UsageError(f"{entry.name}: nothing is counted in it yet")
-        return _encoded(paint(self._open(entry), counts), "JPEG")
+        return draw.encoded(paint(self._open(entry), counts))
 
 
 def preview(picture: Picture, side: int) -> bytes:
     """Upright and as a JPEG, since browsers show neither TIFF nor HEIC."""
     shrink = min(1, side / max(picture.size))
     width, height = (max(1, round(shrink * length)) for length in picture.size)
-    return _encoded(Image.fromarray(picture.view((width, height)).pixels), "JPEG")
+    return draw.encoded(Image.fromarray(picture.view((width, height)).pixels))
 
 
 def _described(dots: Dots, layout: Layout | None) -> dict[str, Any]:
@@ -168,9 +174,3 @@ def _in_zones(
     layout: Layout | None, points_xy: Floats, density: Floats | None = None
 ) -> dict[str, float]:
     return layout.measure(points_xy, density)["zones"] if layout else {}
-
-
-def _encoded(picture: Image.Image, form: str) -> bytes:
-    content = io.BytesIO()
-    picture.save(content, form, quality=92)
-    return content.getvalue()

@@ -18,18 +18,20 @@ function askForToken() {
 }
 
 // An error's `status` is absent when the server could not be reached.
-export async function request(method, path, body) {
+export async function request(method, path, body, signal) {
   const isJson = body !== undefined && !(body instanceof FormData);
   for (;;) {
     const token = sessionStorage.getItem("token");
     const response = await fetch(`api/project${path}`, {
       method,
+      signal,
       body: isJson ? JSON.stringify(body) : body,
       headers: {
         ...(isJson && { "Content-Type": "application/json" }),
         ...(token && { Authorization: `Bearer ${token}` }),
       },
-    }).catch(() => {
+    }).catch((error) => {
+      if (signal?.aborted) throw error;
       throw new Error("The server does not answer. Is countlens serve still running?");
     });
     if (response.ok) return response;

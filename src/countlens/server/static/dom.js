@@ -25,6 +25,7 @@ export const table = (rows) =>
 export const whole = (number) => Math.round(number).toLocaleString("en");
 
 export function complain(error) {
+  if (error.name === "AbortError") return;
   const list = byId("messages");
   if ([...list.children].some((old) => old.firstChild.textContent === error.message)) return;
   const item = element("li", { className: "row" }, element("span", {}, error.message));

@@ -34,13 +34,12 @@ export class Editor {
     return { layers, zones: this.sheet?.zones ?? [], draft: this.draft, selected: this.dragged ?? this.selected?.dot };
   }
 
-  // After an undo or a recount, the selected dot or the active phrase may be gone.
+  // After an undo or a recount, the selected dot may be gone.
   settle() {
     const { sheet, selected } = this;
     if (selected && !(sheet.layer(selected.label) && sheet.dots(selected.label).includes(selected.dot))) {
       this.selected = this.dragged = null;
     }
-    if (sheet?.ready && !sheet.layer(this.active)) this.active = sheet.layers[0]?.label ?? null;
     this.viewer.redraw();
   }
 
@@ -85,7 +84,7 @@ export class Editor {
       if (this.draft.length > 2 && this.#isNear(inside, this.draft[0])) return this.finishZone();
       this.draft = [...this.draft, inside];
       this.onChange();
-    } else if (this.tool === "correct" && this.active !== null && this.#isNear(point, inside)) {
+    } else if (this.tool === "correct" && this.sheet.layer(this.active) && this.#isNear(point, inside)) {
       this.selected = null;
       this.sheet.setDots([this.active, [...this.sheet.dots(this.active), inside]]);
     }

@@ -6,13 +6,14 @@ import { Editor } from "./editor.js";
 import { listenToKeys, listenToPointers, ZOOM_STEP } from "./input.js";
 import { showLayers, showThreshold, showToolbar, showZones } from "./panels.js";
 import { acceptPhotos, showPhotos } from "./photos.js";
-import { allSaved, firstFailure, Sheet, unsavedSheet } from "./sheet.js";
+import { allSaved, firstFailure, Sheet } from "./sheet.js";
 import { listenToTuning, refreshTuning } from "./tuning.js";
 
 let project = { pictures: [], phrases: [], known: [] };
 let threshold = null; // null: each model's own
 let wasSaving = false;
 const tasks = [];
+const sheets = new Map(); // by picture id, so that undo outlasts a look at another photo
 const editor = new Editor(render, addZone);
 
 async function busy(text, work) {
@@ -29,6 +30,7 @@ async function busy(text, work) {
 
 function render() {
   const { sheet } = editor;
+  if (!project.phrases.includes(editor.active)) editor.active = project.phrases[0];
   editor.settle();
   byId("plane").hidden = byId("download-box").hidden = !sheet?.ready;
   if (sheet?.ready) editor.viewer.setSize(sheet.width, sheet.height);
@@ -66,15 +68,18 @@ async function refreshProject() {
 const count = () => editor.sheet && busy("Counting\u2026", editor.sheet.count(project.phrases, threshold));
 
 async function open(picture) {
-  const sheet = picture && (unsavedSheet(picture) ?? new Sheet(picture, render));
+  if (picture && !sheets.has(picture.id)) sheets.set(picture.id, new Sheet(picture, render));
+  const sheet = sheets.get(picture?.id);
   history.replaceState(null, "", `#${picture?.id ?? ""}`);
   URL.revokeObjectURL(byId("photo").src);
   byId("photo").removeAttribute("src");
   editor.open(sheet);
   if (!picture) return;
-  const [src] = await Promise.all([imageAddress(picture, "full"), count()]);
-  if (editor.sheet === sheet) Object.assign(byId("photo"), { src, alt: picture.name });
-  else URL.revokeObjectURL(src);
+  const shown = imageAddress(picture, "full").then((src) => {
+    if (editor.sheet === sheet) Object.assign(byId("photo"), { src, alt: picture.name });
+    else URL.revokeObjectURL(src);
+  });
+  await Promise.all([shown, count()]);
 }
 
 async function openById(id) {
@@ -86,24 +91,19 @@ async function removePicture(picture) {
   if (!confirm(`Remove ${picture.name} and its dots from the project?`)) return;
   await allSaved();
   await json("DELETE", `/pictures/${picture.id}`);
+  sheets.delete(picture.id);
   await Promise.all([picture.id === editor.sheet?.picture.id ? openById() : refreshProject(), refreshTuning()]);
 }
 
-async function setPhrases(phrases) {
-  project.phrases = await json("PUT", "/phrases", phrases);
+async function setPhrases(texts, activateLast = false) {
+  const labels = await json("PUT", "/phrases", texts);
+  project.phrases = [...new Set(labels)];
+  if (activateLast) editor.active = labels.at(-1);
   render();
   await count();
 }
 
-async function setZones(zones) {
-  try {
-    await allSaved();
-    await editor.sheet.setZones(zones);
-    await count();
-  } finally {
-    render();
-  }
-}
+const setZones = (zones) => editor.sheet.setZones(zones).catch(complain).then(count);
 
 function addZone(ring) {
   const { zones } = editor.sheet;
@@ -157,10 +157,7 @@ byId("phrase-form").onsubmit = async (event) => {
   event.preventDefault();
   const text = byId("phrase").value.trim();
   event.target.reset();
-  if (!text) return;
-  await setPhrases([...project.phrases, text]);
-  editor.active = project.phrases.at(-1);
-  render();
+  if (text) await setPhrases([...project.phrases, text], true);
 };
 
 addEventListener("unhandledrejection", (event) => {

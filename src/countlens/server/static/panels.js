@@ -44,9 +44,10 @@ function checkRow(sheet, { label }) {
     type: "checkbox", name: `check ${label}`, checked: saved?.checked,
     onchange: () => sheet.setChecked(label, box.checked),
   });
+  const reset = () => confirm(`Discard your dots for "${label}" in this photo?`) && sheet.discard(label);
   return element("div", { className: "row" },
     element("label", { title: "Only checked dots are trained on" }, box, "Checked: all dots are right"),
-    saved && element("button", { className: "link", onclick: () => sheet.discard(label) }, "Reset"));
+    saved && element("button", { className: "link", onclick: reset }, "Reset"));
 }
 
 export function showLayers(editor, phrases, remove) {
@@ -80,12 +81,15 @@ export function showZones(sheet, setZones) {
   byId("zone-box").hidden = byId("download-zones").hidden = !zones.length;
   fill(byId("zones"), zones.map((zone, number) => {
     const { name } = zone.properties;
-    const rename = ({ target }) => setZones(zones.with(number, { ...zone, properties: { name: target.value.trim() } }));
+    // By its outline, since a name may have changed since this card was made.
+    const isThis = (other) => JSON.stringify(other.geometry) === JSON.stringify(zone.geometry);
+    const rename = ({ target }) => setZones(sheet.zones.map((other) =>
+      (isThis(other) ? { ...other, properties: { name: target.value.trim() } } : other)));
     const counts = sheet.layers.map(({ label }) => [label, sheet.inZones(label)[name]]);
     return element("li", { className: "card" },
       element("div", { className: "row" },
         element("input", { value: name, name: `zone ${number}`, ariaLabel: "Name of the zone", maxLength: 100, onchange: rename }),
-        closeButton(`Delete ${name}`, () => setZones(zones.toSpliced(number, 1)))),
+        closeButton(`Delete ${name}`, () => setZones(sheet.zones.filter((other) => !isThis(other))))),
       table(counts.filter(([, count]) => count >= 0).map(([label, count]) => [label, whole(count)])));
   }));
 }

@@ -4,6 +4,7 @@ import { json, query } from "./api.js";
 import { pause } from "./dom.js";
 
 const unsaved = new Set();
+let counting = new AbortController(); // only the newest count is wanted
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 
 export class Sheet {
@@ -19,7 +20,8 @@ export class Sheet {
   #done = [];
   #undone = [];
   #changes = 0;
-  #counts = 0;
+  #zoneChanges = 0;
+  #zonesSaved = Promise.resolve();
 
   constructor(picture, onChange) {
     this.picture = picture;
@@ -37,10 +39,12 @@ export class Sheet {
   inZones(label) { return (this.saved(label) ? this.#inZones.get(label) : this.layer(label).model?.zones) ?? {}; }
 
   async count(phrases, threshold) {
-    const number = ++this.#counts;
+    counting.abort();
+    const { signal } = (counting = new AbortController());
+    const zoneChanges = this.#zoneChanges;
+    await this.#zonesSaved;
     const [changes, wasSaved] = [this.#changes, !unsaved.has(this)];
-    const view = await json("GET", `${this.#path}?${query(phrases, threshold)}`);
-    if (number !== this.#counts) return;
+    const view = await json("GET", `${this.#path}?${query(phrases, threshold)}`, undefined, signal);
     // What was corrected while the server counted is newer than its answer.
     const current = wasSaved && changes === this.#changes;
     if (current && view.revision !== this.#revision) {
@@ -49,15 +53,23 @@ export class Sheet {
       [this.#done, this.#undone] = [[], []];
     }
     for (const { label, saved } of view.layers) {
-      if (!current && this.#saved.has(label)) continue;
-      this.#saved.set(label, saved && { dots: saved.dots, checked: saved.checked });
-      this.#inZones.set(label, saved?.zones);
+      const known = this.#saved.has(label);
+      if (!known) this.#saved.set(label, saved && { dots: saved.dots, checked: saved.checked });
+      if (!known || current) this.#inZones.set(label, saved?.zones);
     }
-    Object.assign(this, { width: view.width, height: view.height, zones: view.zones, layers: view.layers });
+    if (zoneChanges === this.#zoneChanges) this.zones = view.zones;
+    Object.assign(this, { width: view.width, height: view.height, layers: view.layers });
     this.onChange();
   }
 
-  setZones(features) { return json("PUT", `${this.#path}/zones`, features); }
+  // Saved in order. If the server refuses them, the next count brings back the stored ones.
+  setZones(zones) {
+    this.zones = zones;
+    this.#zoneChanges++;
+    const saving = this.#zonesSaved.then(() => json("PUT", `${this.#path}/zones`, zones));
+    this.#zonesSaved = saving.catch(() => {});
+    return saving;
+  }
 
   // Each argument is [label, dots].
   setDots(...pairs) {
@@ -96,15 +108,14 @@ export class Sheet {
       this.#dirty.clear();
       try {
         const layers = Object.fromEntries(labels.map((label) => [label, this.saved(label)]));
-        const answer = await json("PUT", `${this.#path}/dots`, { revision: this.#revision, layers });
+        const answer = await this.#deliver({ revision: this.#revision, layers });
         this.#revision = answer.revision;
         for (const [label, counts] of Object.entries(answer.zones)) this.#inZones.set(label, counts);
         this.failure = null;
       } catch (error) {
         for (const label of labels) this.#dirty.add(label);
         this.#report("failed", error);
-        if (error.status < 500) break; // asking again would not help
-        await pause(2);
+        break;
       }
     }
     this.#flushing = false;
@@ -113,13 +124,25 @@ export class Sheet {
     this.#report("saved");
   }
 
+  // The very same change again, since the server may have stored it before its answer was lost.
+  async #deliver(change) {
+    for (;;) {
+      try {
+        return await json("PUT", `${this.#path}/dots`, change);
+      } catch (error) {
+        if (error.status < 500) throw error;
+        this.#report("failed", error);
+        await pause(2);
+      }
+    }
+  }
+
   #report(saving, failure = null) {
     Object.assign(this, { saving, failure });
     this.onChange();
   }
 }
 
-export const unsavedSheet = (picture) => [...unsaved].find((sheet) => sheet.picture.id === picture.id);
 export const firstFailure = () => [...unsaved].find((sheet) => sheet.failure)?.failure;
 export async function allSaved() {
   while (unsaved.size && !firstFailure()) await pause(0.05);

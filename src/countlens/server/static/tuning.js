@@ -19,6 +19,8 @@ export function listenToTuning(onModelsChanged) {
 }
 
 export async function refreshTuning() {
+  clearTimeout(timer);
+  timer = setTimeout(refreshTuning, 5000); // in case the server does not answer
   const { run, subjects, least_pictures: least, models } = await json("GET", "/tuning");
   clearTimeout(timer);
   if (run.state === "running") timer = setTimeout(refreshTuning, 1000);
