@@ -23,8 +23,8 @@ _MOST_UNTILED_PIXELS = 64e6
 _MOST_OBJECTS = 10e6
 
 # The working scale is changed when the median head, in pixels, lies outside this range.
-_HEAD_SIZES = (5.0, 32.0)
-_WANTED_HEAD_SIZES = (8.0, 24.0)
+_HEAD_SIZES = (7.5, 32.0)
+_WANTED_HEAD_SIZES = (10.5, 24.0)
 # A strongly shrunk picture loses its smallest heads, and the median of the rest looks fine.
 _STRONGLY_SHRUNK = 0.5
 _SAFELY_SHRUNK_HEAD = 20.0
