@@ -56,6 +56,12 @@ def test_crowd_in_int8_is_small_and_counts_a_drawn_scene(run, tmp_path):
     assert count == pytest.approx(120, rel=0.15)
 
 
+def test_crowd_in_float32_counts_as_torch_does(scene, tmp_path):
+    export_model("crowd", tmp_path)
+    on_onnx, on_torch = (countlens.load(tmp_path, d).count(scene.picture) for d in ("cpu", "cpu:0"))
+    np.testing.assert_allclose(on_onnx.density, on_torch.density, atol=1e-4)
+
+
 def test_a_graph_that_disagrees_is_not_written(monkeypatch, run, tmp_path):
     class Doubled(density._Maps):
         def forward(self, pixels):

@@ -74,10 +74,11 @@ def test_tiles_join_without_a_seam(crowd):
     assert whole.low is None  # the range was not calibrated for these settings
 
 
-def test_the_onnx_file_is_the_safetensors_file(crowd, folder, scene):
+def test_the_onnx_file_is_the_safetensors_file_in_int8(crowd, folder, scene):
     (folder / "model.onnx").unlink()
-    on_torch = countlens.load(folder).count(scene.picture)
-    np.testing.assert_allclose(on_torch.density, crowd.count(scene.picture).density, atol=1e-4)
+    on_torch, rounded = (c.count(scene.picture, scale=1) for c in (countlens.load(folder), crowd))
+    assert rounded.count == pytest.approx(on_torch.count, rel=0.02)
+    assert np.abs(rounded.density - on_torch.density).sum() < 0.1 * on_torch.count
 
 
 def test_threads_share_a_counter(crowd, scene):
