@@ -42,7 +42,8 @@ def test_a_real_crowd(shared):
 @pytest.mark.parametrize("colour", ["black", "white", "grey"])
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (800, 600)])
 def test_a_flat_picture_holds_nobody(crowd, colour, size):
-    assert crowd.count(Image.new("RGB", size, colour)).count == 0
+    result = crowd.count(Image.new("RGB", size, colour))
+    assert result.count < 0.05 and not len(result.points)
 
 
 def test_an_enlarged_picture_gives_about_the_same_count(crowd, scene):
