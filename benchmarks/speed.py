@@ -19,6 +19,7 @@ from peers import normalised, plainly, vgg19_counter
 from PIL import Image
 from timing import COUNT, medians, process, report, run
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import countlens
@@ -31,7 +32,8 @@ SIZES = ((320, 240), (1024, 768), (6000, 4000))
 
 
 def gigaflops(work) -> float:
-    with FlopCounterMode(display=False) as counter:
+    # The counter cannot see inside fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops() / 1e9
 
@@ -75,6 +77,7 @@ def time_open(sized, given) -> None:
     tokenizer = AutoTokenizer.from_pretrained(folder)
     peer = GroundingDinoForObjectDetection.from_pretrained(folder).eval().to(given.where)
     counters = {"ours": countlens.load(given.checkpoint, given.device)}
+    counters["ours"].backend.network.requires_grad_(False)  # or its work cannot be counted
     counters |= {"int8": countlens.load(given.int8)} if given.int8 else {}
 
     @torch.inference_mode()

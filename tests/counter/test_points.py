@@ -3,12 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from scipy import ndimage
 
 import countlens
 from countlens import Phrase, PromptError, Settings
 from countlens.backends import QueryScores
+from countlens.backends.devices import has_fast_bfloat16
 from countlens.config import ModelInfo, W2NetConfig
 from countlens.counter import rules
 from countlens.counter.points import PointCounter
@@ -183,6 +185,13 @@ def test_captions_in_a_batch_count_as_they_do_alone(untuned, noise, monkeypatch)
         np.testing.assert_allclose(one.scores, other.scores, atol=1e-3)
 
 
+def test_half_precision_is_refused_on_a_cpu_without_it(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    with pytest.raises(countlens.UsageError, match="no half precision"):
+        countlens.load("crowd", "cpu+half")
+
+
+@pytest.mark.skipif(not has_fast_bfloat16(torch.device("cpu")), reason="this CPU has no bfloat16")
 def test_half_precision_changes_scores_only_a_little(compact, scene):
     full, half = (
         counter.count(scene.picture, "person without a mask", threshold=0.05).scores[:3]

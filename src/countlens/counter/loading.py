@@ -40,10 +40,12 @@ def load(model: str | os.PathLike[str] = "crowd", device: str = "auto") -> Count
 
     if not (find_spec("torch") and find_spec("transformers")):
         raise UsageError(f"'{name}' needs torch and transformers here; install them, or export it")
-    from countlens.backends.devices import resolve_device
+    from countlens.backends.devices import has_fast_bfloat16, resolve_device
     from countlens.models.loading import load_iiao, load_w2net
 
     where, half = resolve_device(device.removesuffix(HALF)), device.endswith(HALF)
+    if half and where.type == "cpu" and not has_fast_bfloat16(where):
+        raise UsageError(f"this CPU has no half precision, and would crawl; leave out '{HALF}'")
     if density:
         from countlens.backends.torch_density import TorchDensity
 
