@@ -1,10 +1,10 @@
-"""Lay out two small sets of "own labels", and print the commands that train on and score them.
+"""Lay out three small sets of "own labels", and print the commands that train on and score them.
 
     python benchmarks/fine_tuning.py CLONES own
 
-CLONES holds clones of Sarthak-Kumar21/Traffic_object_detection (commit d601851379ac) and
-jekhor/aerial-cars-dataset (d2ed927fe2b0). Each case has 50 training pictures, and test pictures
-from other clips.
+CLONES holds clones of Sarthak-Kumar21/Traffic_object_detection (commit d601851379ac),
+jekhor/aerial-cars-dataset (d2ed927fe2b0) and lugan113/TXL-PBC_Dataset (056d09e45403). Each case has
+50 training pictures, and test pictures from other clips or from the set's own test split.
 """
 
 import argparse
@@ -28,10 +28,12 @@ def spread(samples: list[Sample], number: int) -> list[Sample]:
     return [samples[round(index)] for index in np.linspace(0, len(samples) - 1, number)]
 
 
-def write_case(samples: list[Sample], test_clips: tuple[str, ...], out: Path, label: str) -> None:
+def by_clip(samples: list[Sample], test_clips: tuple[str, ...]) -> list[list[Sample]]:
+    return [[s for s in samples if s.image.name.startswith(test_clips) == t] for t in (False, True)]
+
+
+def write_case(others: list[Sample], test: list[Sample], out: Path, label: str) -> None:
     """With a label the objects keep their boxes; without one they are plain points."""
-    test = [sample for sample in samples if sample.image.name.startswith(test_clips)]
-    others = [sample for sample in samples if not sample.image.name.startswith(test_clips)]
     rows: list[tuple[object, ...]] = [("image", "x", "y", "width", "height", "label")]
     for split, chosen in (("train", spread(others, TRAINING_PICTURES)), ("test", test)):
         for sample in chosen:
@@ -58,9 +60,12 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
     vehicles = one_per_frame(read_dataset(arguments.clones / VEHICLES).samples)
-    write_case(vehicles, VEHICLE_TEST_CLIPS, arguments.out / "vehicles", "vehicle")
+    write_case(*by_clip(vehicles, VEHICLE_TEST_CLIPS), arguments.out / "vehicles", "vehicle")
     aerial = read_dataset(arguments.clones / "aerial-cars-dataset").samples
-    write_case(aerial, AERIAL_TEST_CLIPS, arguments.out / "aerial-cars", "")
+    write_case(*by_clip(aerial, AERIAL_TEST_CLIPS), arguments.out / "aerial-cars", "")
+    cells = read_dataset(arguments.clones / "TXL-PBC_Dataset" / "TXL_PBC").samples
+    parts = ([sample for sample in cells if sample.split == split] for split in ("train", "test"))
+    write_case(*parts, arguments.out / "blood-cells", "")
 
 
 if __name__ == "__main__":

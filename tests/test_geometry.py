@@ -93,3 +93,10 @@ def test_the_range_covers_nine_in_ten_new_counts():
     assert 0.87 < np.mean((low <= true[1000:]) & (true[1000:] <= high)) < 0.93
     assert ranges.count_range(9000, calibration) == (None, None)
     assert ranges.calibrate(predicted[:8], true[:8], 0.8) is None
+
+
+def test_in_a_grid_a_miss_does_not_cancel_a_false_find():
+    predicted, true = np.array([[10.0, 10], [90, 10]]), np.array([[12.0, 9], [100, 50]])
+    assert metrics.grid_error(predicted, true, (100, 50), 1) == 0
+    assert metrics.grid_error(predicted, true, (100, 50), 2) == 2
+    assert metrics.grid_error(np.zeros((0, 2)), true, (100, 50), 2) == 2

@@ -1,24 +1,27 @@
 """Training IIAO."""
 
+import statistics
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from countlens import checkpoint, hub
+from countlens import checkpoint, hub, metrics
 from countlens.backends.torch_density import TorchDensity
 from countlens.config import HubFile, ModelInfo, Phrase
 from countlens.counter.density import DensityCounter
 from countlens.models.iiao.loss import DensityTargets
 from countlens.models.iiao.network import IIAO, DensityOutput
-from countlens.scoring import calibrate, predict, summarise
+from countlens.scoring import Outcome, calibrate, predict, summarise
 from countlens.training.crops import Cropper
 from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
 from countlens.training.task import Validation
 
 _RANGE_POWER = 0.8
+# On a few pictures, an early model whose false finds cancel its misses can have the best MAE.
+_FINE_TUNING_GRIDS = (1, 4, 8)
 _CLASSIFIER_TENSORS = ("layer4.", "fc.", "pre_logits.", "head.")
 
 Loss = Callable[[DensityOutput, DensityTargets], dict[str, Tensor]]
@@ -40,6 +43,7 @@ class DensityTask:
         counts = recipe.density.counts
         self._info = info.replace(vocabulary=(Phrase(text=counts),) if counts else ())
         self._order, self._device, self._zoom = order, device, recipe.density.zoom
+        self._fine_tuning = recipe.fine_tuning
         self._loss = loss or recipe.density.loss
         self._cropper = Cropper(recipe.density, info.settings)
 
@@ -65,13 +69,27 @@ class DensityTask:
         }
         outcomes = [outcome for found in by_set.values() for outcome in found]
         figures = {path: summarise(found) for path, found in by_set.items()}
-        error = np.mean([found["mae"] / (found["mean_true"] + 1) for found in figures.values()])
+        error = np.mean(
+            [
+                (_grid_error(by_set[path]) if self._fine_tuning else found["mae"])
+                / (found["mean_true"] + 1)
+                for path, found in figures.items()
+            ]
+        )
         calibration = calibrate(outcomes, _RANGE_POWER)
         return Validation(
             float(error),
             summarise(outcomes) | ({"by": {"set": figures}} if len(figures) > 1 else {}),
             self._info.replace(calibration={"": calibration} if calibration else {}),
         )
+
+
+def _grid_error(outcomes: list[Outcome]) -> float:
+    return statistics.fmean(
+        metrics.grid_error(o.count.points, o.truth.points_xy, (o.count.width, o.count.height), n)
+        for o in outcomes
+        for n in _FINE_TUNING_GRIDS
+    )
 
 
 def load_backbone(network: IIAO, weights: HubFile) -> None:
