@@ -9,11 +9,13 @@ from label_files import lay_out
 from PIL import Image, ImageDraw
 
 import countlens
-from countlens.config import Settings
+from countlens.backends import DensityMaps
+from countlens.config import IIAOConfig, ModelInfo, Settings
 from countlens.data import read_dataset
 from countlens.media import load_picture, resized
 from countlens.training import defaults
 from countlens.training.crops import Cropper
+from countlens.training.density_fitting import fit_floor
 from countlens.training.recipe import DensityTraining
 from countlens.training.sizing import object_size
 from countlens.training.sources import read_parts
@@ -188,3 +190,22 @@ def test_two_processes_train_as_one_does(dots, tiny_point_recipe, tmp_path):
         torch.testing.assert_close(shared, state["exp_avg"], atol=2e-4, rtol=1e-2)
     histories = [(tmp_path / name / "training/history.json").read_text() for name in ("one", "two")]
     assert len({json.loads(text)[-1]["validation"]["mae"] for text in histories}) == 1
+
+
+class Hazy:
+    """Sees one object in the brightest cell, and a hundredth of one in every other."""
+
+    def run(self, pixels):
+        cells = pixels[4::8, 4::8, 0]
+        return DensityMaps(np.where(cells == 255, 1, 0.01).astype("f4"), None)
+
+
+def test_the_fitted_floor_removes_a_haze_and_keeps_the_objects(tmp_path):
+    picture = Image.new("RGB", (160, 160))
+    picture.paste("white", (24, 24, 32, 32))
+    picture.save(tmp_path / "a.png")
+    (tmp_path / "points.csv").write_text("image,x,y\na.png,28,28\n")
+    info = ModelInfo(architecture=IIAOConfig(), settings=Settings(resize="native"))
+    error, fitted, by_set = fit_floor(info, Hazy(), {"": read_dataset(tmp_path).samples})
+    assert 0.01 < fitted.settings.density_floor < 1
+    assert error == 0 and by_set[""][0].count.count == 1

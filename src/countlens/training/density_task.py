@@ -1,27 +1,25 @@
 """Training IIAO."""
 
-import statistics
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from countlens import checkpoint, hub, metrics
+from countlens import checkpoint, hub
 from countlens.backends.torch_density import TorchDensity
 from countlens.config import HubFile, ModelInfo, Phrase
 from countlens.counter.density import DensityCounter
 from countlens.models.iiao.loss import DensityTargets
 from countlens.models.iiao.network import IIAO, DensityOutput
-from countlens.scoring import Outcome, calibrate, predict, summarise
+from countlens.scoring import calibrate, predict, summarise
 from countlens.training.crops import Cropper
+from countlens.training.density_fitting import fit_floor, relative_error, total
 from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
 from countlens.training.task import Validation
 
 _RANGE_POWER = 0.8
-# On a few pictures, an early model whose false finds cancel its misses can have the best MAE.
-_FINE_TUNING_GRIDS = (1, 4, 8)
 _CLASSIFIER_TENSORS = ("layer4.", "fc.", "pre_logits.", "head.")
 
 Loss = Callable[[DensityOutput, DensityTargets], dict[str, Tensor]]
@@ -60,36 +58,22 @@ class DensityTask:
         yield self._loss(self.network(pixels), targets)
 
     def validate(self, network: IIAO) -> Validation:
-        """The error is each set's MAE relative to its mean count, so a sparse set has its say."""
-        counter = DensityCounter("training", self._info, TorchDensity(network, self._device))
-        by_set = {
-            part.source.path: predict(counter, part.validation, lambda s: [(None, s.all_objects)])
-            for part in self._order.parts
-            if part.validation
-        }
+        backend, info = TorchDensity(network, self._device), self._info
+        sets = {part.source.path: part.validation for part in self._order.parts if part.validation}
+        if self._fine_tuning:
+            error, info, by_set = fit_floor(info, backend, sets)
+        else:
+            counter = DensityCounter("training", info, backend)
+            by_set = {path: predict(counter, found, total) for path, found in sets.items()}
+            error = relative_error(by_set, lambda o: abs(o.count.count - len(o.truth)))
         outcomes = [outcome for found in by_set.values() for outcome in found]
         figures = {path: summarise(found) for path, found in by_set.items()}
-        error = np.mean(
-            [
-                (_grid_error(by_set[path]) if self._fine_tuning else found["mae"])
-                / (found["mean_true"] + 1)
-                for path, found in figures.items()
-            ]
-        )
         calibration = calibrate(outcomes, _RANGE_POWER)
         return Validation(
-            float(error),
+            error,
             summarise(outcomes) | ({"by": {"set": figures}} if len(figures) > 1 else {}),
-            self._info.replace(calibration={"": calibration} if calibration else {}),
+            info.replace(calibration={"": calibration} if calibration else {}),
         )
-
-
-def _grid_error(outcomes: list[Outcome]) -> float:
-    return statistics.fmean(
-        metrics.grid_error(o.count.points, o.truth.points_xy, (o.count.width, o.count.height), n)
-        for o in outcomes
-        for n in _FINE_TUNING_GRIDS
-    )
 
 
 def load_backbone(network: IIAO, weights: HubFile) -> None:
