@@ -45,6 +45,7 @@ class Settings(Config):
     threshold: float = Field(0.35, gt=0, lt=1)
     merge_overlap: float | None = Field(None, gt=0, le=1)
     density_floor: float = Field(0.0, ge=0)
+    density_gain: float = Field(1.0, gt=0, le=10)
     protocol: str | None = None
 
 

@@ -15,7 +15,7 @@ from countlens.data import read_dataset
 from countlens.media import load_picture, resized
 from countlens.training import defaults
 from countlens.training.crops import Cropper
-from countlens.training.density_fitting import fit_floor
+from countlens.training.density_fitting import fit_floor, fit_gain
 from countlens.training.recipe import DensityTraining
 from countlens.training.sizing import object_size
 from countlens.training.sources import read_parts
@@ -209,3 +209,12 @@ def test_the_fitted_floor_removes_a_haze_and_keeps_the_objects(tmp_path):
     error, fitted, by_set = fit_floor(info, Hazy(), {"": read_dataset(tmp_path).samples})
     assert 0.01 < fitted.settings.density_floor < 1
     assert error == 0 and by_set[""][0].count.count == 1
+
+
+def test_the_fitted_gain_takes_out_a_steady_undercount(tmp_path):
+    Image.new("RGB", (320, 400)).save(tmp_path / "a.png")  # 2,000 cells, so a count of 20
+    rows = "".join(f"a.png,{n},9\n" for n in range(21))
+    (tmp_path / "points.csv").write_text(f"image,x,y\n{rows}")
+    info = ModelInfo(architecture=IIAOConfig(), settings=Settings(resize="native"))
+    _, fitted, by_set = fit_gain(info, Hazy(), {"": read_dataset(tmp_path).samples})
+    assert fitted.settings.density_gain == 1.05 and by_set[""][0].count.count == 21

@@ -121,6 +121,7 @@ class DensityCounter(Counter):
             maps = self.backend.run(view.pixels)
         # A softplus is never quite zero, and over a large empty picture that adds up to people.
         density = maps.density * (maps.density >= settings.density_floor)
+        density *= settings.density_gain
         if view.coverage is not None:
             cells = view.coverage.reshape(len(density), _STRIDE, -1, _STRIDE)
             density *= cells.mean((1, 3), np.float32) / 255

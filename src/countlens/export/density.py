@@ -45,6 +45,7 @@ def export_density(
         save_graph(_Maps(network), inputs, outputs, scratch)
         if int8:
             _quantise_encoder(scratch, pictures[::2])
+            _restore_mass(scratch, reference, pictures[::2])
             pictures = pictures[1::2]
         exported, moved, total = OnnxDensity(scratch), 0.0, 1.0
         for pixels in pictures:
@@ -56,6 +57,25 @@ def export_density(
         if not moved / total <= _TOLERANCES[int8]:
             raise ModelError(f"the export was not written, since {agreement}")
     return agreement
+
+
+def _restore_mass(path: Path, reference: TorchDensity, pictures: Sequence[Pixels]) -> None:
+    """Rounding shifts all counts one way, by a percent or two. One factor takes that back."""
+    import onnx
+
+    wanted, found = (
+        1 + sum(float(backend.run(pixels).density.sum()) for pixels in pictures)
+        for backend in (reference, OnnxDensity(path))
+    )
+    model = onnx.load(path)
+    (last,) = (node for node in model.graph.node if "density" in node.output)
+    last.output[0] = "rounded_density"
+    factor = onnx.numpy_helper.from_array(np.array(wanted / found, np.float32), "restored_mass")
+    model.graph.initializer.append(factor)
+    model.graph.node.append(
+        onnx.helper.make_node("Mul", [last.output[0], factor.name], ["density"])
+    )
+    onnx.save(model, path)
 
 
 def _quantise_encoder(path: Path, pictures: Sequence[Pixels]) -> None:

@@ -1,8 +1,10 @@
-"""Rating a density model on validation pictures, and choosing its floor there."""
+"""Rating a density model on validation pictures, and choosing its floor or gain there."""
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 from countlens import metrics
 from countlens.backends import DensityBackend, DensityMaps
@@ -15,8 +17,16 @@ from countlens.scoring import Outcome, Question, predict
 # Crops favour the objects, so a short run leaves a haze on the background that adds up.
 _FLOORS = (0.0005, 0.004, 0.012, 0.03)
 _GRIDS = (1, 4, 8)
+_GAINS = [percent / 100 for percent in range(90, 111)]
 
+Sets = dict[str, list[Sample]]
 BySet = dict[str, list[Outcome]]
+
+
+class Rated(NamedTuple):
+    error: float
+    info: ModelInfo
+    by_set: BySet
 
 
 class _Remembering:
@@ -33,11 +43,11 @@ class _Remembering:
         return self._known[key]
 
 
-def total(sample: Sample) -> list[Question]:
+def _total(sample: Sample) -> list[Question]:
     return [(None, sample.all_objects)]
 
 
-def relative_error(by_set: BySet, error: Callable[[Outcome], float]) -> float:
+def _relative_error(by_set: BySet, error: Callable[[Outcome], float]) -> float:
     """Each set's mean error over its mean count, so that a sparse set has its say."""
     return fmean(
         fmean(map(error, found)) / (fmean(len(outcome.truth) for outcome in found) + 1)
@@ -45,19 +55,35 @@ def relative_error(by_set: BySet, error: Callable[[Outcome], float]) -> float:
     )
 
 
-def fit_floor(
-    info: ModelInfo, backend: DensityBackend, sets: dict[str, list[Sample]]
-) -> tuple[float, ModelInfo, BySet]:
-    """The least error, the model with the floor that gives it, and its outcomes."""
+def rate(info: ModelInfo, backend: DensityBackend, sets: Sets) -> Rated:
+    counter = DensityCounter("training", info, backend)
+    by_set = {path: predict(counter, samples, _total) for path, samples in sets.items()}
+    return Rated(_relative_error(by_set, _count_error), info, by_set)
+
+
+def fit_floor(info: ModelInfo, backend: DensityBackend, sets: Sets) -> Rated:
+    """With the floor that gives the least error in a grid."""
     models = [info.replace(settings=info.settings.replace(density_floor=f)) for f in _FLOORS]
     found: list[BySet] = [{path: [] for path in sets} for _ in models]
     for path, samples in sets.items():
         for sample in samples:
             once = _Remembering(backend)
             for model, by_set in zip(models, found, strict=True):
-                by_set[path] += predict(DensityCounter("training", model, once), [sample], total)
-    errors = [relative_error(by_set, _grid_error) for by_set in found]
-    return min(zip(errors, models, found, strict=True), key=lambda rated: rated[0])
+                by_set[path] += predict(DensityCounter("training", model, once), [sample], _total)
+    errors = [_relative_error(by_set, _grid_error) for by_set in found]
+    return min(map(Rated, errors, models, found), key=lambda rated: rated.error)
+
+
+def fit_gain(info: ModelInfo, backend: DensityBackend, sets: Sets) -> Rated:
+    """With the factor on all counts that gives the least error. `info` has none yet."""
+    once = _Remembering(backend)
+    by_set = rate(info, once, sets).by_set
+    gain = min(_GAINS, key=lambda gain: _relative_error(by_set, partial(_count_error, gain=gain)))
+    return rate(info.replace(settings=info.settings.replace(density_gain=gain)), once, sets)
+
+
+def _count_error(outcome: Outcome, gain: float = 1.0) -> float:
+    return abs(gain * outcome.count.count - len(outcome.truth))
 
 
 def _grid_error(outcome: Outcome) -> float:

@@ -9,12 +9,11 @@ from torch import Tensor
 from countlens import checkpoint, hub
 from countlens.backends.torch_density import TorchDensity
 from countlens.config import HubFile, ModelInfo, Phrase
-from countlens.counter.density import DensityCounter
 from countlens.models.iiao.loss import DensityTargets
 from countlens.models.iiao.network import IIAO, DensityOutput
-from countlens.scoring import calibrate, predict, summarise
+from countlens.scoring import calibrate, summarise
 from countlens.training.crops import Cropper
-from countlens.training.density_fitting import fit_floor, relative_error, total
+from countlens.training.density_fitting import fit_floor, fit_gain, rate
 from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
 from countlens.training.task import Validation
@@ -39,9 +38,14 @@ class DensityTask:
         for part in order.parts:
             part.dataset.require_all_labels()
         counts = recipe.density.counts
-        self._info = info.replace(vocabulary=(Phrase(text=counts),) if counts else ())
+        self._info = info.replace(
+            vocabulary=(Phrase(text=counts),) if counts else (),
+            settings=info.settings.replace(density_gain=1.0),  # it was fitted to other weights
+        )
         self._order, self._device, self._zoom = order, device, recipe.density.zoom
-        self._fine_tuning = recipe.fine_tuning
+        self._rate = (
+            fit_gain if recipe.density.fit_gain else fit_floor if recipe.fine_tuning else rate
+        )
         self._loss = loss or recipe.density.loss
         self._cropper = Cropper(recipe.density, info.settings)
 
@@ -58,14 +62,8 @@ class DensityTask:
         yield self._loss(self.network(pixels), targets)
 
     def validate(self, network: IIAO) -> Validation:
-        backend, info = TorchDensity(network, self._device), self._info
         sets = {part.source.path: part.validation for part in self._order.parts if part.validation}
-        if self._fine_tuning:
-            error, info, by_set = fit_floor(info, backend, sets)
-        else:
-            counter = DensityCounter("training", info, backend)
-            by_set = {path: predict(counter, found, total) for path, found in sets.items()}
-            error = relative_error(by_set, lambda o: abs(o.count.count - len(o.truth)))
+        error, info, by_set = self._rate(self._info, TorchDensity(network, self._device), sets)
         outcomes = [outcome for found in by_set.values() for outcome in found]
         figures = {path: summarise(found) for path, found in by_set.items()}
         calibration = calibrate(outcomes, _RANGE_POWER)

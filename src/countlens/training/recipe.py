@@ -74,6 +74,7 @@ class DensityTraining(Augmentation):
     zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
     on_objects: Share = 0.0  # of the crops; in a large, sparse picture the others are mostly empty
     quarter_turns: Share = 0.0  # of the crops; cells and views from above have no upright
+    fit_gain: bool = False  # on validation, which must be large enough to show a bias
     loss: DensityLoss = DensityLoss()
 
 
