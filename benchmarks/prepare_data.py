@@ -18,17 +18,21 @@ from countlens.data.splits import hold_out, photo_groups
 from countlens.media import is_picture, list_files, picture_size
 from countlens.scenes import draw_crowd
 
+AS_THEY_ARE = {
+    "part_A": "shanghaitech/part_A",
+    "part_B": "shanghaitech/part_B",
+    "chess": "yolo_object_detection/chess-pieces-2",
+    "blood": "TXL-PBC_Dataset/TXL_PBC",
+}
 SCENES = "spatial-pyramid-matching-scene-recognition/data"
 FOLIAGE = "CPP_Strawberry_RGB_MS_2025/RGB_Models_Working/Strawberry.v6i.coco/train"
 TEXTURES = ("banded", "blotchy", "braided", "bubbly", "bumpy", "chequered", "cobwebbed")
 # Folder -> how many pictures. The two lists share no kind of scene.
 EMPTY_TRAINING = {
-    **{f"{SCENES}/train/{kind}": 60 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
-    f"{SCENES}/train/Suburb": 60,
-    **{f"DeepTexture/images/{kind}": 40 for kind in TEXTURES},
+    **{f"{SCENES}/train/{kind}": 100 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
+    f"{SCENES}/train/Suburb": 100,
+    **{f"DeepTexture/images/{kind}": 80 for kind in TEXTURES},
     FOLIAGE: 80,
-    "yolo_object_detection/chess-pieces-2/train/images": 20,
-    "TXL-PBC_Dataset/TXL_PBC/images/train": 20,
 }
 EMPTY_TEST = {
     **{f"{SCENES}/test/{kind}": 40 for kind in ("LivingRoom", "Mountain", "TallBuilding")},
@@ -36,6 +40,7 @@ EMPTY_TEST = {
 }
 # Looser than the product's test for copies, to also catch retouched and slightly cropped ones.
 SAME_PHOTO = 0.9
+HELD_OUT_CLIPS = {"121364": "val", "40cd38": "val", "573e61": "test", "a9f16c": "test"}
 FIRST_SCENE_SEED = 1000  # smaller seeds are left to the demo and the tests
 
 
@@ -70,6 +75,17 @@ def masks(source: Path, out: Path) -> None:
             for file in (sample.image, sample.image.with_suffix(".txt")):
                 copy(file, out / str(sample.split) / file.name)
     (out / "classes.txt").write_text("no_mask\nmask\n")
+
+
+def football(source: Path, out: Path) -> None:
+    """Split by clip, since the set's own splits share clips, and with its squeezing undone."""
+    for sample in read_dataset(source).samples:
+        split = HELD_OUT_CLIPS.get(sample.image.name.partition("_")[0])
+        if split or sample.split == "train":
+            to = out / (split or "train") / sample.image.name
+            copy(sample.image.parents[1] / "labels" / f"{to.stem}.txt", to.with_suffix(".txt"))
+            Image.open(sample.image).resize((1280, 720)).save(to, quality=92)
+    (out / "classes.txt").write_text("football\ngoalkeeper\nplayer\nreferee\n")
 
 
 def close_ups(source: Path, out: Path) -> None:
@@ -124,10 +140,11 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
     clones, out = arguments.clones, arguments.out
-    for part in ("part_A", "part_B"):
-        shutil.copytree(clones / "shanghaitech" / part, out / part, dirs_exist_ok=True)
     hard_hats(clones / "helmet-detection-tensorflow", out / "hardhat")
     masks(clones / "face-mask-detector" / "dataset", out / "mask")
+    football(clones / "kmeans_player_clustering" / "football-players-detection-1", out / "football")
+    for name, folder in AS_THEY_ARE.items():
+        shutil.copytree(clones / folder, out / name, dirs_exist_ok=True)
     close_ups(out / "mask", out / "close-ups")
     empty_scenes(clones, out / "empty")
     drawn_crowds(out / "drawn")

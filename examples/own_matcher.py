@@ -14,8 +14,8 @@ from countlens.models.w2net.loss import PointLoss
 
 def nearest_matcher(scores, points, targets):
     """Each of `targets.points` (N, 2) takes the nearest of `points` (Q, 2), whatever its score."""
-    queries, matched = linear_sum_assignment(torch.cdist(points, targets.points).cpu())
-    return torch.as_tensor(queries).to(points.device), torch.as_tensor(matched).to(points.device)
+    queries, matched = linear_sum_assignment(torch.cdist(points, targets.points))
+    return torch.as_tensor(queries), torch.as_tensor(matched)
 
 
 def loss_with_count(output, text, targets, match):

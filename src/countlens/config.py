@@ -117,6 +117,8 @@ class Phrase(Config):
     # What data sets called it, so that `evaluate` can read their labels.
     labels: tuple[str, ...] = ()
     validation_f1: float | None = None
+    photos: str | None = None  # the kind that it was measured on
+    varied: bool = False  # whether those come from many cameras and scenes
 
 
 class Calibration(Config):

@@ -54,7 +54,7 @@ def count_errors(predicted: ArrayLike, true: ArrayLike) -> dict[str, float]:
 def grid_error(predicted_xy: Floats, true_xy: Floats, size_wh: tuple[int, int], cells: int) -> int:
     """Absolute count errors summed over a grid (GAME), where a miss cannot cancel a false find."""
     predicted, true = (
-        np.histogram2d(*xy.clip(0, size_wh).T, cells, [(0, side) for side in size_wh])[0]
+        np.histogramdd(xy.clip(0, size_wh), cells, [(0, side) for side in size_wh])[0]
         for xy in (predicted_xy, true_xy)
     )
     return int(np.abs(predicted - true).sum())

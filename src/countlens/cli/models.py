@@ -16,6 +16,7 @@ def models(context: Context, form: options.TableOrJson = "table") -> None:
     if context.invoked_subcommand:
         return
     from countlens import checkpoint
+    from countlens.counter.loading import choose_model
 
     infos = {name: checkpoint.read_info(folder) for name, folder in checkpoint.BUNDLED.items()}
     descriptions = {name: info.description for name, info in infos.items()}
@@ -35,8 +36,16 @@ def models(context: Context, form: options.TableOrJson = "table") -> None:
     console.print_table(("model", "what it counts"), descriptions.items())
     print()
     console.print_table(
-        ("phrase", "model", "validation F1"),
-        [(p.text, name, p.validation_f1 and f"{p.validation_f1:.2f}") for name, p in phrases],
+        ("phrase", "model", "validation F1", "measured on"),
+        [
+            (
+                p.text,
+                name if choose_model(p) == name else f"--model {name}",
+                p.validation_f1 and f"{p.validation_f1:.2f}",
+                p.photos,
+            )
+            for name, p in phrases
+        ],
     )
 
 

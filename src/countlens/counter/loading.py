@@ -63,8 +63,8 @@ def choose_model(prompt: Prompt, exclude: Sequence[str] = ()) -> str:
     text = prompt_text(prompt)
     if text is None or (phrases.means_crowd(text) and not exclude):
         return "crowd"
-    known = all(vocabulary.known_phrase(compact_info(), phrase) for phrase in (text, *exclude))
-    return "compact" if known else "open"
+    known = (vocabulary.known_phrase(compact_info(), phrase) for phrase in (text, *exclude))
+    return "compact" if all(phrase and phrase.varied for phrase in known) else "open"
 
 
 @cache

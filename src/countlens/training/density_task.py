@@ -58,8 +58,8 @@ class DensityTask:
         return pixels, DensityTargets(*maps.unbind(1))
 
     def losses(self, batch: tuple[Tensor, DensityTargets]) -> Iterator[dict[str, Tensor]]:
-        pixels, targets = batch
-        yield self._loss(self.network(pixels), targets)
+        pixels, *maps = (t.to(self._device, non_blocking=True) for t in (batch[0], *batch[1]))
+        yield self._loss(self.network(pixels), DensityTargets(*maps))
 
     def validate(self, network: IIAO) -> Validation:
         sets = {part.source.path: part.validation for part in self._order.parts if part.validation}

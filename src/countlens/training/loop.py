@@ -6,6 +6,7 @@ import json
 import logging
 import math
 import signal
+import sys
 import time
 import warnings
 from collections import defaultdict
@@ -86,6 +87,9 @@ class Loop(LightningModule):
             fused=True,
         )
 
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        return batch  # the task moves what it needs
+
     def training_step(self, batch: Any) -> None:
         settings, record, optimiser = self.recipe.optimiser, self.record, self.trainer.optimizers[0]
         factor = rate_factor(settings, record.step, record.progress, self.epochs)
@@ -99,9 +103,10 @@ class Loop(LightningModule):
             loss = torch.stack([term for term in terms.values() if term.requires_grad]).sum()
             with torch.autocast(self.device.type, enabled=False), self._unshared():
                 self.manual_backward(loss)
-            self._loss += loss.item()
-            for name, term in terms.items():
-                self._term_sums[name] += term.item()
+            total, *values = torch.stack([loss, *terms.values()]).tolist()
+            self._loss += total
+            for name, value in zip(terms, values, strict=True):
+                self._term_sums[name] += value
         self._average_gradients()
         norm = torch.nn.utils.clip_grad_norm_(
             self.network.parameters(), settings.clip_norm or math.inf, foreach=True
@@ -201,12 +206,11 @@ class Loop(LightningModule):
         # A young average forgets faster, or it would hold on to the starting weights.
         step = self.record.step
         decay = min(self.recipe.optimiser.average or 0.0, step / (step + 9))
-        pairs = zip(
-            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+        average, latest = (
+            [t for t in (*network.parameters(), *network.buffers()) if t.is_floating_point()]
+            for network in (self.average, self.network)
         )
-        for average, latest in pairs:
-            if average.is_floating_point():
-                average.lerp_(latest, 1 - decay)
+        torch._foreach_lerp_(average, latest, 1 - decay)
 
     def validate_and_keep(self) -> None:
         """Score the weights exactly as they would be stored, and store the best."""
@@ -286,8 +290,12 @@ def _placement(device: torch.device, team: Team) -> dict[str, Any]:
 
 
 def run(loop: Loop, device: torch.device, team: Team, bfloat16: bool, resume: bool) -> None:
+    # Forked, since a task holds networks that another process could not be sent.
+    loaders = loop.recipe.loaders if device.type == "cuda" and sys.platform == "linux" else 0
     batches = DataLoader(
         _Batches(loop.task),
+        num_workers=loaders,
+        multiprocessing_context="fork" if loaders else None,
         batch_size=None,
         sampler=itertools.count(loop.record.step),
         collate_fn=lambda batch: batch,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -54,7 +55,18 @@ class PointTask:
         for phrase in self._phrases.values():
             encoders.captioner(phrase)  # refuses a bad label before any time is spent
         self._info = info.replace(vocabulary=tuple(dict.fromkeys(trained.values())), calibration={})
-        self._viewer = Viewer(recipe.points, info.settings, trained, encoders)
+        absent = {
+            part.source.path: [
+                trained[label]
+                for other in order.parts
+                if other.source.path in part.source.lacks
+                for label in other.dataset.labels
+                if label in trained
+            ]
+            for part in order.parts
+        }
+        self._viewer = Viewer(recipe.points, info.settings, trained, absent, encoders)
+        self._deciding = [part for part in order.parts if part.source.varied] or order.parts
         config = network.config
         self._cache = FeatureCache(
             encoders.encode_image,
@@ -64,27 +76,43 @@ class PointTask:
         )
 
     def batch(self, step: int) -> list[View]:
-        return [self._viewer(sample, random) for _, sample, random in self._order.draw(step)]
+        sides = self._training.crops
+        crop = sides[step % len(sides)] if sides else None
+        return [
+            self._viewer(part.source, sample, random, crop)
+            for part, sample, random in self._order.draw(step)
+        ]
 
     def losses(self, batch: list[View]) -> Iterator[dict[str, Tensor]]:
         most = self.network.config.learned_queries or np.inf
         team = self._order.team
-        own = sum(min(len(t.points), most) for view in batch for t in view.targets)
+        found = sum(min(len(t.points), most) for view in batch for t in view.targets)
         # Gradients are averaged over the team.
-        matches = max(1, team.total(own, self._encoders.device)) / team.size
+        matches = max(1, team.total(found, self._encoders.device)) / team.size
         at_once = self._training.captions_at_once
-        for pixels, captions, targets in batch:
-            maps = [
-                F.dropout2d(level, self._training.feature_dropout)
-                for level in self._cache.features(pixels, self._bfloat16)
-            ]
+        for views in [batch] if self._training.crops else [[view] for view in batch]:
+            maps = [F.dropout2d(m, self._training.feature_dropout) for m in self._features(views)]
+            captions = [caption for view in views for caption in view.captions]
+            targets = [target for view in views for target in view.targets]
+            owners = torch.tensor([n for n, view in enumerate(views) for _ in view.captions])
             for start in range(0, len(captions), at_once):
-                text = self._encoders.encode_text(captions[start : start + at_once])
-                output = self.network(self.network.neck(maps), text, self._info.settings.queries)
-                terms = self._loss(output, text, targets[start : start + at_once], self._matcher)
+                rows, tokens = slice(start, start + at_once), self.network.neck(maps)
+                if len(views) > 1:
+                    own = owners[rows].to(self._encoders.device, non_blocking=True)
+                    tokens = tokens._replace(features=tokens.features.index_select(0, own))
+                text = self._encoders.encode_text(captions[rows])
+                output = self.network(tokens, text, self._info.settings.queries)
+                terms = self._loss(output, text, targets[rows], self._matcher)
                 yield {
                     k: term / matches if term.requires_grad else term for k, term in terms.items()
                 }
+
+    @torch.no_grad()
+    def _features(self, views: list[View]) -> list[Tensor]:
+        if not self._training.crops:
+            return self._cache.features(views[0].pixels, self._bfloat16)
+        pixels = torch.from_numpy(np.stack([view.pixels for view in views]))
+        return self._encoders.feature_maps(pixels.to(self._encoders.device, non_blocking=True))
 
     def validate(self, network: W2Net) -> Validation:
         backend = TorchPoints(network, self._encoders, self._cache.features)
@@ -92,15 +120,16 @@ class PointTask:
         info = self._info.replace(any_phrase=True, training={"running": True})
         counter = PointCounter("training", info, backend)
         settings = self._fit_rule(counter) if self._training.fit_rule else info.settings
-        outcomes = self._predict(counter, settings)
+        outcomes = self._predict(counter, settings, self._order.parts)
         by_phrase = grouped(outcomes, lambda outcome: outcome.count.prompt)
         each = {text: summarise(found) for text, found in by_phrase.items()}
         figures: dict[str, Any] = summarise(outcomes) | {
             "by": {"prompt": each} if 1 < len(each) <= MOST_GROUPS else {}
         }
         scored = {text: found["f1"] for text, found in each.items() if found["mean_true"]}
+        varied = [scored[p.text] for p in self._info.vocabulary if p.varied and p.text in scored]
         error = {
-            "f1": 1 - float(np.mean(list(scored.values()) or figures["f1"])),
+            "f1": 1 - float(np.mean(varied or list(scored.values()) or figures["f1"])),
             "f1_paper": 1 - figures["f1_paper"],
             "mae": figures["mae"],
         }[self._training.keep_best]
@@ -109,7 +138,11 @@ class PointTask:
             for text, found in by_phrase.items()
             if (fitted := calibrate(found, _RANGE_POWER))
         }
-        known = tuple(p.replace(validation_f1=scored.get(p.text)) for p in self._info.vocabulary)
+        known = tuple(
+            phrase.replace(validation_f1=scored.get(phrase.text))
+            for phrase in self._info.vocabulary
+            if scored.get(phrase.text, 0) >= self._training.least_f1
+        )
         fitted_info = self._info.replace(
             settings=settings, calibration=calibration, vocabulary=known
         )
@@ -122,14 +155,16 @@ class PointTask:
         loose = {"threshold": fitting.LOWEST_THRESHOLD, "merge_overlap": None, "tile": "off"}
         rated: list[tuple[float, Settings]] = []
         for settings in (own.replace(rule=rule) for rule in rules):
-            candidates = self._predict(counter, settings.replace(**loose))
+            candidates = self._predict(counter, settings.replace(**loose), self._deciding)
             rated += fitting.rated_settings(candidates, settings)
         return max(rated, key=lambda pair: pair[0])[1]
 
-    def _predict(self, counter: PointCounter, settings: Settings) -> list[Outcome]:
+    def _predict(
+        self, counter: PointCounter, settings: Settings, parts: list[Part]
+    ) -> list[Outcome]:
         return predict(
             counter,
-            [sample for part in self._order.parts for sample in part.validation],
+            [sample for part in parts for sample in part.validation],
             lambda sample: [*sample.answers(self._phrases).items()],
             settings=settings,
         )
@@ -146,6 +181,11 @@ def _phrases_of(parts: list[Part], start: ModelInfo) -> dict[str, Phrase]:
             # A bare class number means nothing outside its own set.
             old = [o for o, new in part.source.labels.items() if new == label and not o.isdigit()]
             labels = tuple(dict.fromkeys([*phrase.labels, *old]))
-            by_text[phrase.text] = phrase.replace(labels=labels, validation_f1=None)
+            by_text[phrase.text] = phrase.replace(
+                labels=labels,
+                validation_f1=None,
+                photos=part.source.photos,
+                varied=part.source.varied,
+            )
             texts[label] = phrase.text
     return {label: by_text[text] for label, text in texts.items()}

@@ -34,6 +34,11 @@ class Source(Config):
     fold: PositiveInt | None = None  # the fold that is kept out as the test split
     # Off only to keep a benchmark's official training split whole.
     drop_copies: bool = True
+    # Other sets, by path, whose objects are never in this one's pictures.
+    lacks: tuple[str, ...] = ()
+    photos: str | None = None  # their kind, in words, for `countlens models`
+    # From many cameras and scenes. If any sets are, they alone choose weights and threshold.
+    varied: bool = False
 
 
 class Optimiser(Config):
@@ -59,6 +64,7 @@ class Optimiser(Config):
 
 
 class Augmentation(Config):
+    zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # of crops
     grey: Share = 0.0
     colour_jitter: Share = 0.0
     blur: Share = 0.0
@@ -71,7 +77,6 @@ class DensityTraining(Augmentation):
     counts: str | None = None  # the one prompt that the model answers to
     crop: int = Field(400, ge=32, multiple_of=16)
     kernel: Kernel = "fixed"
-    zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
     on_objects: Share = 0.0  # of the crops; in a large, sparse picture the others are mostly empty
     quarter_turns: Share = 0.0  # of the crops; cells and views from above have no upright
     fit_gain: bool = False  # on validation, which must be large enough to show a bias
@@ -85,6 +90,10 @@ class PointTraining(Augmentation):
     views: PositiveInt = 1
     sides: tuple[PositiveInt, ...] = ()  # a view's `side`; by default the model's own
     flip: bool = False
+    # In place of views: new square crops at every step, all of one of these sides. Nothing can
+    # be cached, but the whole batch runs at once, which suits a GPU.
+    crops: tuple[PositiveInt, ...] = ()
+    most_captions: NonNegativeInt = 0  # of one picture in one step; 0 is all
     # In pixels, for points without a box: merging and closer looks go by predicted boxes.
     box_size: PositiveFloat | None = None
     feature_dropout: float = Field(0.0, ge=0, lt=1)
@@ -94,6 +103,7 @@ class PointTraining(Augmentation):
     any_phrase: bool = False  # let a network trained from scratch be asked for unseen phrases
     # Choose the rule and the threshold on validation, instead of keeping the settings' own.
     fit_rule: bool = False
+    least_f1: Share = 0.0  # on validation, for a phrase to join the vocabulary
     keep_best: Literal["f1", "f1_paper", "mae"] = "f1_paper"
     matcher: Matcher = Matcher()
     loss: PointLoss = PointLoss()
@@ -105,6 +115,7 @@ class Recipe(Config):
     seed: NonNegativeInt = 0
     precision: Literal["auto", "32", "bf16"] = "auto"
     half_weights: bool = False
+    loaders: NonNegativeInt = 2  # processes that prepare batches for a CUDA GPU, on Linux
     validations: PositiveInt | None = None  # evenly spread; by default one for each epoch
     # For a small set of one's own: a larger validation split, a scale that follows the objects,
     # the starting model as the one to beat, and a stop if the counts collapse to zero.

@@ -21,7 +21,7 @@ class Task(Protocol):
     def network(self) -> nn.Module: ...
 
     def batch(self, step: int) -> Any:
-        """Depends on the seed and the step alone."""
+        """Depends on the seed and the step alone, and stays on the CPU."""
         ...
 
     def losses(self, batch: Any) -> Iterator[dict[str, Tensor]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from scipy.spatial import KDTree
 
 from countlens import tiling
@@ -15,12 +16,14 @@ from countlens.media import load_picture, resized
 from countlens.models.w2net.captions import Caption
 from countlens.models.w2net.frozen import Encoders
 from countlens.models.w2net.matcher import PointTargets
-from countlens.result import Pixels
+from countlens.result import Floats, Pixels
 from countlens.training.augment import augment
-from countlens.training.recipe import PointTraining
+from countlens.training.recipe import PointTraining, Source
 
 _SHARED_OBJECT_PIXELS = 2
 _PHRASES_FOR_EMPTY_PICTURE = 2
+_ASKED_FOR_ABSENT = 0.3  # of the pictures
+_GREY = 120
 
 
 class View(NamedTuple):
@@ -35,26 +38,17 @@ class Viewer:
         training: PointTraining,
         settings: Settings,
         phrases: dict[str, Phrase],
+        absent: dict[str, list[Phrase]],
         encoders: Encoders,
     ) -> None:
-        self._training, self._settings = training, settings
+        """`absent` holds, for each set's path, other sets' phrases that its pictures lack."""
+        self._training, self._settings, self._absent = training, settings, absent
         self._phrases, self._encoders = phrases, encoders
 
-    def __call__(self, sample: Sample, random: np.random.Generator) -> View:
-        training, picture = self._training, load_picture(sample.image)
-        number = int(random.integers(training.views))
-        # Seeded by the view alone, so that its pixels, and so its features, come again.
-        fixed = np.random.default_rng(
-            [zlib.crc32(sample.image.name.encode(errors="replace")), number]
-        )
-        side = int(fixed.choice(training.sides)) if training.sides else None
-        scale = tiling.working_scale(picture.size, self._settings.override(side=side))
-        size = tiling.working_size(
-            picture.size, scale, self._encoders.size_multiple, self._encoders.smallest_side
-        )
-        pixels = augment(resized(picture, size), training, fixed)
-        flipped = training.flip and number % 2 == 1
-        objects = sample.answers(self._phrases)
+    def __call__(
+        self, source: Source, sample: Sample, random: np.random.Generator, crop: int | None
+    ) -> View:
+        training, objects = self._training, sample.answers(self._phrases)
         if training.box_size:
             objects = {
                 phrase: Objects(
@@ -62,14 +56,59 @@ class Viewer:
                 )
                 for phrase, found in objects.items()
             }
+        picture = load_picture(sample.image)
+        if crop:
+            pixels, box = self._crop(picture, crop, source.zoom or training.zoom, random)
+            objects = {phrase: cropped(found, box) for phrase, found in objects.items()}
+            extent, flipped = tuple(box[2:] - box[:2]), training.flip and random.random() < 0.5
+        else:
+            number = int(random.integers(training.views))
+            pixels = self._fixed_view(picture, sample.image.name, number)
+            extent, flipped = picture.size, training.flip and number % 2 == 1
         asked = list(objects)
-        if sample.holds_nothing:
-            asked = [asked[n] for n in random.permutation(len(asked))[:_PHRASES_FOR_EMPTY_PICTURE]]
+        most = _PHRASES_FOR_EMPTY_PICTURE if sample.holds_nothing else training.most_captions
+        if most:
+            asked = [asked[n] for n in random.permutation(len(asked))[:most]]
+        if (absent := self._absent[source.path]) and random.random() < _ASKED_FOR_ABSENT:
+            asked.append(absent[random.integers(len(absent))])
+            objects = {asked[-1]: Objects()} | objects
         return View(
             pixels[:, ::-1].copy() if flipped else pixels,
             [self._caption(phrase, random) for phrase in asked],
-            [point_targets(objects, phrase, picture.size, flipped) for phrase in asked],
+            [point_targets(objects, phrase, extent, flipped) for phrase in asked],
         )
+
+    def _fixed_view(self, picture: Image.Image, name: str, number: int) -> Pixels:
+        # Seeded by the view alone, so that its pixels, and so its features, come again.
+        fixed = np.random.default_rng([zlib.crc32(name.encode(errors="replace")), number])
+        side = int(fixed.choice(self._training.sides)) if self._training.sides else None
+        scale = tiling.working_scale(picture.size, self._settings.override(side=side))
+        return augment(resized(picture, self._size(picture.size, scale)), self._training, fixed)
+
+    def _crop(
+        self,
+        picture: Image.Image,
+        side: int,
+        zooms: tuple[float, float],
+        random: np.random.Generator,
+    ) -> tuple[Pixels, Floats]:
+        """Pixels, and their box in the picture. A smaller picture lies on a grey ground."""
+        zoom = np.exp(random.uniform(*np.log(zooms)))
+        scale = zoom * tiling.working_scale(picture.size, self._settings)
+        size = np.array(tiling.working_size(picture.size, scale))
+        side = self._size((side, side), 1)[0]
+        corner = np.rint(random.random(2) * (size - side)).astype(int)
+        first, last = corner.clip(0), np.minimum(corner + side, size)
+        to_picture = np.tile(picture.size / size, 2)
+        seen = np.minimum(np.r_[first, last] * to_picture, np.tile(picture.size, 2))
+        part = augment(resized(picture, tuple(last - first), tuple(seen)), self._training, random)
+        margins = np.transpose([first - corner, corner + side - last])[::-1]
+        pixels = np.pad(part, [*margins, (0, 0)], constant_values=_GREY)
+        return pixels, np.r_[corner, corner + side] * to_picture
+
+    def _size(self, size_wh: tuple[int, int], scale: float) -> tuple[int, int]:
+        multiple, least = self._encoders.size_multiple, self._encoders.smallest_side
+        return tiling.working_size(size_wh, scale, multiple, least)
 
     def _caption(self, phrase: Phrase, random: np.random.Generator) -> Caption:
         others = []
@@ -83,6 +122,15 @@ class Viewer:
             except PromptError:  # too long
                 others.pop()
         return self._encoders.captioner(phrase)
+
+
+def cropped(objects: Objects, box: Floats) -> Objects:
+    """Those whose point lies in the box, from its corner, with their own boxes cut to it."""
+    points, extent = objects.points_xy - box[:2], box[2:] - box[:2]
+    inside = ((points >= 0) & (points <= extent)).all(1)
+    points, sizes = points[inside], objects.sizes_wh[inside]
+    first, last = ((points + sign * sizes / 2).clip(0, extent) for sign in (-1, 1))
+    return Objects(np.where(np.isnan(sizes), points, (first + last) / 2), last - first)
 
 
 def point_targets(

@@ -71,7 +71,8 @@ def rc_loss(
     errors = (side_map.float() - truth).abs()  # (B, h, w)
     for axis in (1, 2):
         length = errors.shape[axis]
-        starts = torch.tensor(window_starts(length, window, stride), device=errors.device)
+        starts = torch.tensor(window_starts(length, window, stride))
+        starts = starts.to(errors.device, non_blocking=True)
         errors = errors.unfold(axis, min(window, length), 1).index_select(axis, starts)
     worst = errors.detach().amax((-2, -1), keepdim=True)  # errors: (B, rows, columns, k, k)
     penalty = (errors > threshold * worst) * errors / worst.clamp_min(1e-12)

@@ -114,5 +114,5 @@ class Decoder(nn.Module):
             w2c = Queries(features, moved)
 
     def _positions(self, queries: Queries) -> Tensor:
-        y_first = queries.boxes[..., [1, 0, 2, 3]]
-        return self.position_mlp(sine_embedding(y_first, self.width // 2))
+        x, y, sizes = queries.boxes.split([1, 1, 2], -1)
+        return self.position_mlp(sine_embedding(torch.cat([y, x, sizes], -1), self.width // 2))

@@ -19,7 +19,7 @@ _TOKENS_AT_ONCE = 1024
 class ImageTokens(NamedTuple):
     """One picture before it meets any text, so all its prompts share this."""
 
-    features: Tensor  # (1, S, C)
+    features: Tensor  # (1, S, C); for a batch of crops, one row for each caption
     positions: Tensor  # (1, S, C)
     centres: Tensor  # (1, S, 2), normalised x, y
     shapes: Shapes
@@ -42,7 +42,7 @@ class Neck(nn.Module):
         self.level_embedding = nn.Parameter(torch.randn(config.levels, width))
 
     def forward(self, feature_maps: Sequence[Tensor]) -> ImageTokens:
-        """`feature_maps`: (1, C, h, w) each, from the frozen backbone."""
+        """`feature_maps`: (B, C, h, w) each, from the frozen backbone."""
         levels = [self.projections[n](maps) for n, maps in enumerate(feature_maps)]
         coarsest = levels[-1] if self.config.backbone_layers else feature_maps[-1]
         for number in range(len(levels), self.config.levels):

@@ -72,6 +72,7 @@ class Encoders:
         return self.feature_maps(torch.from_numpy(pixels)[None].to(self.device))
 
     def feature_maps(self, pixels: Tensor) -> list[Tensor]:
+        """As `encode_image`, for (B, H, W, 3) on the device."""
         image = self._normalise(pixels)
         if not self._layers:
             # Swin would pad to whole patches itself, but in a branch that export cannot follow.
@@ -87,7 +88,7 @@ class Encoders:
             if number in self._layers:
                 kept.append(self.backbone.layernorm(hidden)[:, 1:])
         shape = [side // self.size_multiple for side in pixels.shape[1:3]]
-        return [torch.cat(kept, -1).view(1, *shape, -1).permute(0, 3, 1, 2)]
+        return [torch.cat(kept, -1).view(len(image), *shape, -1).permute(0, 3, 1, 2)]
 
     def encode_text(self, captions: list[Caption]) -> Text:
         return batch_text(captions, [self._text_features(c.ids, c.blocks) for c in captions])

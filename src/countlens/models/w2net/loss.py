@@ -7,9 +7,11 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 from countlens.config import Config
-from countlens.models.w2net.matcher import PointTargets, distances
+from countlens.models.w2net.layers import as_numbers
+from countlens.models.w2net.matcher import PointTargets
 from countlens.models.w2net.network import PointOutput, Prediction
 from countlens.models.w2net.selection import Proposals
 from countlens.models.w2net.text import Text
@@ -38,97 +40,108 @@ class PointLoss(Config):
     def __call__(
         self, output: PointOutput, text: Text, targets: Sequence[PointTargets], match: Match
     ) -> dict[str, Tensor]:
-        """Named, weighted sums over one picture's captions.
+        """Named, weighted sums over the captions. `targets` lie on the CPU, where matching runs.
 
         The caller divides by the batch's number of matches. `ambiguous` and `contested` carry
         no gradient: their ratio is the paper's ambiguity rate.
         """
-        terms: dict[str, Tensor] = defaultdict(
-            lambda: text.features.new_zeros((), dtype=torch.float)
-        )
+        truth = _padded(targets, text.features.device)
+        terms: dict[str, Tensor] = defaultdict(lambda: truth.points.new_zeros(()))
         for prediction in output.layers if self.every_layer else output.layers[-1:]:
-            labels = torch.zeros_like(prediction.logits)
-            scored = text.present[:, None].expand_as(labels).clone()
-            for row, truth in enumerate(targets):
-                queries, matched = _match(prediction, row, text.targets[row], truth, match)
-                labels[row, queries] = text.targets[row].float()
-                if self.forgiven_overlap:
-                    duplicates = (
-                        _overlaps(prediction.boxes[row], truth) > self.forgiven_overlap
-                    ).any(1)
-                    scored[row, duplicates.index_fill(0, queries, False)] = False
-                boxes, points = prediction.boxes[row, queries], truth.points[matched]
-                terms["location"] += self.location * (boxes[:, :2] - points).abs().sum()
-                if self.box:
-                    terms["box"] += self.box * box_errors(boxes, points, truth.sizes[matched]).sum()
-                if prediction is output.layers[-1] and len(truth.negatives):
-                    centres = boxes[:, :2].detach()
-                    nearer = distances(centres, truth.negatives).amin(1) < (centres - points).norm(
-                        dim=1
-                    )
-                    terms["ambiguous"] += nearer.sum()
-                    terms["contested"] += len(points)
-            focal = focal_loss(prediction.logits[scored], labels[scored])
-            terms["classification"] += self.classification * focal
+            rows, queries, matched = _match(prediction, text.targets, targets, match)
+            taken = torch.zeros_like(prediction.logits[..., 0], dtype=torch.bool)
+            taken[rows, queries] = taken.new_ones(())
+            scored = text.present[:, None]
+            if self.forgiven_overlap:
+                duplicates = (_overlaps(prediction.boxes, truth) > self.forgiven_overlap).any(-1)
+                scored = scored & (taken | ~duplicates)[..., None]
+            labels = (taken[..., None] & text.targets[:, None]).float()
+            focal = focal_loss(prediction.logits.where(scored, 0.0), labels)
+            terms["classification"] += self.classification * (focal * scored).sum()
+            boxes, points = prediction.boxes[rows, queries], truth.points[rows, matched]
+            terms["location"] += self.location * (boxes[:, :2] - points).abs().sum()
+            if self.box:
+                sizes = truth.sizes[rows, matched]
+                terms["box"] += self.box * box_errors(boxes, points, sizes).sum()
+        if any(len(target.negatives) for target in targets):
+            centres = boxes[:, :2].detach()
+            to_others = (centres[:, None] - truth.negatives[rows]).norm(dim=-1)
+            nearer = to_others < (centres - points).norm(dim=-1, keepdim=True)
+            terms["ambiguous"] += nearer.any(1).sum()
+            terms["contested"] += to_others[:, 0].isfinite().sum()
         if self.dense and output.proposals is not None:
-            for row, truth in enumerate(targets):
-                terms["dense"] += self.dense * dense_loss(output.proposals, row, truth)
+            terms["dense"] = self.dense * _dense_loss(output.proposals, truth)
         return dict(terms)
+
+
+def _padded(targets: Sequence[PointTargets], device: torch.device) -> PointTargets:
+    """All captions' targets as (P, N, 2) each, N at least 1, filled up with NaN."""
+    spare = torch.full((1, 2), torch.nan)
+    padded = (
+        pad_sequence([*values, spare], batch_first=True, padding_value=torch.nan)[:-1]
+        for values in zip(*targets, strict=True)
+    )
+    return PointTargets(*(values.to(device, non_blocking=True) for values in padded))
 
 
 @torch.no_grad()
 def _match(
-    prediction: Prediction, row: int, target_tokens: Tensor, truth: PointTargets, match: Match
-) -> tuple[Tensor, Tensor]:
-    scores = prediction.logits[row][:, target_tokens].sigmoid().mean(1)
-    return match(scores, prediction.boxes[row, :, :2], truth)
+    prediction: Prediction, target_tokens: Tensor, targets: Sequence[PointTargets], match: Match
+) -> Tensor:
+    """(3, matches): the numbers of each one's caption, query and target."""
+    tokens = target_tokens[:, None]
+    scores = (prediction.logits.sigmoid() * tokens).sum(-1) / tokens.sum(-1)
+    found = [torch.empty(3, 0, dtype=torch.long)]
+    rows = zip(scores.cpu(), prediction.boxes[..., :2].cpu(), targets, strict=True)
+    for row, (row_scores, points, truth) in enumerate(rows):
+        if len(truth.points):
+            queries, matched = match(row_scores, points, truth)
+            found.append(torch.stack([torch.full_like(queries, row), queries, matched]))
+    return torch.cat(found, 1).to(scores.device, non_blocking=True)
 
 
 @torch.no_grad()
 def _overlaps(boxes: Tensor, truth: PointTargets) -> Tensor:
-    """(Q, N) intersection over union; NaN for a label without a box."""
-    centres, sizes = boxes[:, None].split(2, -1)
-    reach = (sizes + truth.sizes) / 2 - (centres - truth.points).abs()
-    shared = reach.minimum(sizes.minimum(truth.sizes)).relu().prod(-1)
-    return shared / (sizes.prod(-1) + truth.sizes.prod(-1) - shared)
+    """(P, Q, N) intersection over union; NaN for a label without a box."""
+    centres, sizes = boxes[:, :, None].split(2, -1)
+    points, true_sizes = truth.points[:, None], truth.sizes[:, None]
+    reach = (sizes + true_sizes) / 2 - (centres - points).abs()
+    shared = reach.minimum(sizes.minimum(true_sizes)).relu().prod(-1)
+    return shared / (sizes.prod(-1) + true_sizes.prod(-1) - shared)
 
 
 def focal_loss(logits: Tensor, labels: Tensor) -> Tensor:
     entropy = F.binary_cross_entropy_with_logits(logits, labels, reduction="none")
     balance = _ALPHA * labels + (1 - _ALPHA) * (1 - labels)
-    return (balance * (labels - logits.sigmoid()).abs() ** _GAMMA * entropy).sum()
+    return balance * (labels - logits.sigmoid()).abs() ** _GAMMA * entropy
 
 
 def box_errors(boxes: Tensor, points: Tensor, sizes: Tensor) -> Tensor:
-    """(N,): errors of centre and size, relative to the labelled box; 0 where there is none."""
-    boxed = (sizes > 0).all(1)
-    sizes = sizes.where(boxed[:, None], 1.0)
+    """Each box's errors of centre and size, relative to the labelled one; 0 where there is none."""
+    boxed = (sizes > 0).all(-1)
+    sizes = sizes.where(boxed[..., None], 1.0)
     # The logarithm keeps a small object's far-off match from drowning all others.
-    shift = ((boxes[:, :2] - points).abs() / sizes).log1p()
-    return boxed * (2 * shift + (boxes[:, 2:] / sizes).log().abs()).mean(1)
+    shift = ((boxes[..., :2] - points).abs() / sizes).log1p()
+    return boxed * (2 * shift + (boxes[..., 2:] / sizes).log().abs()).mean(-1)
 
 
-def dense_loss(proposals: Proposals, row: int, truth: PointTargets) -> Tensor:
+def _dense_loss(proposals: Proposals, truth: PointTargets) -> Tensor:
     """Query selection as a heat map: one peak for each object, and its box from cells near it."""
-    logits, boxes = proposals.logits[row].flatten(), proposals.boxes[row].flatten(0, 1)
-    scores = logits.sigmoid()
-    as_background = scores.square() * F.softplus(logits)
-    if not len(truth.points):
-        return as_background.sum()
+    logits, boxes = proposals.logits.flatten(1), proposals.boxes.flatten(1, 2)
     height, width = proposals.logits.shape[1:]
-    grid = logits.new_tensor([width, height])
+    grid = as_numbers((width, height), logits)
     index = torch.arange(height * width, device=logits.device)
-    cells = torch.stack([index % width, index // width], 1)
-    peaks = (truth.points * grid).floor().minimum(grid - 1)
+    cells = torch.stack([index % width, index // width], 1)[:, None]  # (S, 1, 2)
+    peaks = (truth.points * grid).floor().minimum(grid - 1)[:, None]  # (P, 1, N, 2)
     sizes = truth.sizes.where(truth.sizes > 0, _UNKNOWN_SIZE_CELLS / grid)
-    sigmas = (_SIGMA_PER_SIZE * sizes * grid).clamp_min(_LEAST_SIGMA_CELLS)
-    heat, owners = (-0.5 * ((cells[:, None] - peaks) / sigmas).square().sum(-1)).exp().max(1)
+    sigmas = (_SIGMA_PER_SIZE * sizes * grid).clamp_min(_LEAST_SIGMA_CELLS)[:, None]
+    heat, owners = (-0.5 * ((cells - peaks) / sigmas).square().sum(-1)).exp().nan_to_num().max(-1)
+    scores = logits.sigmoid()
     as_object = (1 - scores).square() * F.softplus(-logits)
-    heat_loss = as_object.where(heat == 1, (1 - heat) ** 4 * as_background).sum()
+    as_background = (1 - heat) ** 4 * scores.square() * F.softplus(logits)
 
-    near = heat > _NEAR_CENTRE
-    weights, owners = heat[near], owners[near]
-    weights = weights / weights.new_zeros(len(peaks)).index_add(0, owners, weights)[owners]
-    return (
-        heat_loss + (weights * box_errors(boxes[near], truth.points[owners], sizes[owners])).sum()
-    )
+    weights = heat * (heat > _NEAR_CENTRE)
+    totals = torch.zeros_like(sizes[..., 0]).scatter_add(1, owners, weights)
+    weights = weights / totals.gather(1, owners).clamp_min(_NEAR_CENTRE)
+    owned = (v.take_along_dim(owners[..., None], 1) for v in (truth.points.nan_to_num(), sizes))
+    return (as_object.where(heat == 1, as_background) + weights * box_errors(boxes, *owned)).sum()

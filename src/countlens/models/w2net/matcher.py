@@ -38,10 +38,8 @@ class Matcher(Config):
         """`scores` (Q,), `points` (Q, 2) -> the indices of matched queries and of their targets."""
         # A diverged network must reach the loss, which reports it.
         cost = self.cost(scores, points, targets).nan_to_num(1e9)
-        queries, matched = linear_sum_assignment(cost.cpu().numpy())
-        return torch.as_tensor(queries).to(points.device), torch.as_tensor(matched).to(
-            points.device
-        )
+        queries, matched = linear_sum_assignment(cost.numpy())
+        return torch.from_numpy(queries), torch.from_numpy(matched)
 
     def cost(self, scores: Tensor, points: Tensor, targets: PointTargets) -> Tensor:
         """(Q, N)."""

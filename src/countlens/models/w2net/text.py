@@ -22,8 +22,9 @@ class Text(NamedTuple):
 
 def batch_text(captions: Sequence[Caption], features: Sequence[Tensor]) -> Text:
     def padded(rows: Sequence[object], fill: int = 0) -> Tensor:
-        tensors = [torch.as_tensor(row, device=features[0].device) for row in rows]
-        return pad_sequence(tensors, batch_first=True, padding_value=fill)
+        tensors = [torch.as_tensor(row) for row in rows]
+        whole = pad_sequence(tensors, batch_first=True, padding_value=fill)
+        return whole.to(features[0].device, non_blocking=True)
 
     blocks = padded([caption.blocks for caption in captions], -1)
     return Text(
