@@ -171,8 +171,8 @@ def tiny_point_recipe(tmp_path_factory, vocabulary_file):
         "precision": "32",
         "validations": 1,
         "settings": {"side": 112},
-        "optimiser": {"steps": 3, "rate": 3e-3, "warm_up_steps": 5},
-        "points": {"any_phrase": False, "feature_dropout": 0.0},
+        "optimiser": {"steps": 3, "batch": 2, "rate": 3e-3, "warm_up_steps": 5},
+        "points": {"any_phrase": False, "feature_dropout": 0.0, "crops": [], "box_size": None},
     }
     return read_recipe("w2net-small", changes)
 

@@ -100,7 +100,7 @@ def _model_for(dataset: Dataset) -> str:
         return "crowd"
     known = (vocabulary.phrase_for_label(compact_info(), label) for label in dataset.labels)
     # A set that annotates its expressions is a benchmark: all of them must be asked.
-    return "compact" if any(known) and not dataset.phrases else "open"
+    return "compact" if any(p and p.varied for p in known) and not dataset.phrases else "open"
 
 
 def _phrases(dataset: Dataset, counter: Counter) -> dict[str, Phrase]:

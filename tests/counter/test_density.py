@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 import countlens
 from countlens.backends import DensityMaps
 from countlens.checkpoint import BUNDLED
+from countlens.config import Settings
 from countlens.counter.density import DensityCounter
 from countlens.scenes import draw_crowd
 
@@ -63,7 +64,7 @@ class LargestHeads:
 
 
 def test_a_strongly_shrunk_picture_is_counted_again_nearer(crowd):
-    settings = crowd.info.settings.replace(resize="heads", side=1024, density_floor=0, tile="off")
+    settings = Settings(resize="heads", side=1024, tile="off")
     counter = DensityCounter("fake", crowd.info, LargestHeads())
     assert counter.count(Image.new("RGB", (4000, 3000)), settings=settings).count == 100
 

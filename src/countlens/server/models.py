@@ -17,6 +17,7 @@ class Served:
         self.device = device
         self.counters: dict[str, Counter] = {}
         self._failures: dict[str, str] = {}
+        self._chosen = bool(names)
         for name in dict.fromkeys(names or checkpoint.BUNDLED):
             try:
                 self.counters[name] = load(name, device)
@@ -32,11 +33,11 @@ class Served:
         return self.counters[name]
 
     def choose(self, prompt: Prompt, exclude: Sequence[str] = ()) -> str:
-        """The command line's choice if it is served, or else the first model that will do."""
+        """The command line's choice if it is served, or else the first named model that fits."""
         usual = choose_model(prompt, exclude)
         if usual in self.counters:
             return usual
-        for name, counter in self.counters.items():
+        for name, counter in self.counters.items() if self._chosen else ():
             with suppress(UsageError):
                 counter.check([prompt], exclude)
                 return name
@@ -45,6 +46,10 @@ class Served:
             f"'{(prompt_text(prompt) or 'person')[:80]}' needs the model '{usual}', which is not "
             f"served here{cause}; {self._offer()}"
         )
+
+    def answers(self, prompt: str) -> bool:
+        """Whether it needs no model to be named beside it."""
+        return self._chosen or choose_model(prompt) in self.counters
 
     def _offer(self) -> str:
         models = (f"'{name}'{vocabulary.listing(c.info)}" for name, c in self.counters.items())

@@ -40,7 +40,9 @@ class Roster:
         return [*self.served.counters.values(), *self.tuned.values()]
 
     def known(self) -> list[str]:
-        return list(dict.fromkeys(text for c in self._counters() for text in _phrases_of(c)))
+        served = (text for c in self.served.counters.values() for text in _phrases_of(c))
+        tuned = (text for c in self.tuned.values() for text in _phrases_of(c))
+        return list(dict.fromkeys([*filter(self.served.answers, served), *tuned]))
 
     def label(self, text: str, stored: Iterable[str]) -> str:
         """One name for all wordings of a phrase, so that their dots are one set of labels."""

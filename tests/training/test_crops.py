@@ -1,0 +1,90 @@
+"""W2-Net's training on batches of crops, and on several sets."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import countlens
+from countlens.data import Objects
+from countlens.training.recipe import Source
+from countlens.training.sources import Order, read_parts
+from countlens.training.start import build_task
+from countlens.training.views import cropped
+
+
+def task_of(recipe, data, **points):
+    recipe = recipe.replace(points=recipe.points.replace(**points))
+    torch.manual_seed(0)
+    order = Order(read_parts(data, recipe.data), 4, 0)
+    return build_task(recipe, order, torch.device("cpu"), False)
+
+
+@pytest.fixture
+def two_sets(dots, tmp_path):
+    for name in ("red", "blue"):
+        shutil.copytree(dots / "named", tmp_path / name)
+    return tmp_path, (
+        Source(path="red", labels={"red dot": "red dot"}, photos="squares", varied=True),
+        Source(path="blue", labels={"blue dot": "blue dot"}, lacks=("red",)),
+    )
+
+
+def test_a_box_is_cut_at_the_edge_and_dropped_once_its_centre_is_outside():
+    boxes = Objects.from_boxes([[12, 30, 8, 4], [9, 30, 8, 4], [30, 30, np.nan, np.nan]])
+    kept = cropped(boxes, np.array([10, 20, 50, 60]))
+    np.testing.assert_array_equal(kept.points_xy, [[3, 10], [20, 10]])
+    np.testing.assert_array_equal(kept.sizes_wh, [[6, 4], [np.nan, np.nan]])
+
+
+def test_targets_lie_on_their_objects_in_any_crop(dots, tiny_point_recipe):
+    task = task_of(tiny_point_recipe, dots / "named", crops=(70, 140), zoom=(0.6, 1.8), flip=True)
+    checked = []
+
+    @given(st.integers(0, 10**4))
+    def check(step):
+        for pixels, captions, targets in task.batch(step):
+            assert pixels.shape == ((70, 140)[step % 2],) * 2 + (3,)
+            for caption, target in zip(captions, targets, strict=True):
+                x, y = (target.points.numpy() * len(pixels)).astype(int).T
+                checked.extend(pixels[y, x, 0 if caption.attribute == "red" else 2] > 200)
+
+    check()
+    assert len(checked) > 100 and all(checked)
+
+
+def test_a_batch_gives_the_gradient_of_its_crops_one_by_one(dots, tiny_point_recipe):
+    recipe = tiny_point_recipe.replace(settings={**tiny_point_recipe.settings, "queries": 30})
+    gradients = []
+    for at_once in (1, 8):
+        task = task_of(recipe, dots / "named", crops=(98,), captions_at_once=at_once)
+        views = task.batch(0)
+        if at_once == 1:  # the same pixels, through the path for single pictures
+            task = task_of(recipe, dots / "named", captions_at_once=1)
+        for terms in task.losses(views):
+            sum(terms.values()).backward()
+        gradients.append({name: p.grad for name, p in task.network.named_parameters()})
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+def test_only_a_set_that_lacks_another_is_asked_for_its_phrases(two_sets, tiny_point_recipe):
+    data, sources = two_sets
+    task = task_of(tiny_point_recipe.replace(data=sources), data)
+    views = [view for step in range(20) for view in task.batch(step)]
+    asked = {tuple(caption.attribute for caption in view.captions) for view in views}
+    assert asked == {("red",), ("blue",), ("blue", "red")}
+    assert not any(len(target.points) for view in views for target in view.targets[1:])
+
+
+def test_a_phrase_must_earn_its_place(two_sets, tiny_point_recipe):
+    data, sources = two_sets
+    recipe = tiny_point_recipe.replace(data=sources)
+    known = countlens.train(data, data / "all", recipe=recipe).vocabulary
+    described = [(phrase.text, phrase.photos, phrase.varied) for phrase in known]
+    assert described == [("red dot", "squares", True), ("blue dot", None, False)]
+    best = max(known, key=lambda phrase: phrase.validation_f1)
+    strict = recipe.replace(points=recipe.points.replace(least_f1=best.validation_f1))
+    assert countlens.train(data, data / "best", recipe=strict).vocabulary == (best,)
