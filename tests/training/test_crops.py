@@ -85,6 +85,7 @@ def test_a_phrase_must_earn_its_place(two_sets, tiny_point_recipe):
     known = countlens.train(data, data / "all", recipe=recipe).vocabulary
     described = [(phrase.text, phrase.photos, phrase.varied) for phrase in known]
     assert described == [("red dot", "squares", True), ("blue dot", None, False)]
-    best = max(known, key=lambda phrase: phrase.validation_f1)
-    strict = recipe.replace(points=recipe.points.replace(least_f1=best.validation_f1))
-    assert countlens.train(data, data / "best", recipe=strict).vocabulary == (best,)
+    best = max(phrase.validation_f1 for phrase in known)
+    strict = recipe.replace(points=recipe.points.replace(least_f1=max(best, 0.01)))
+    kept = countlens.train(data, data / "best", recipe=strict).vocabulary
+    assert kept == tuple(phrase for phrase in known if phrase.validation_f1 == best > 0) != known
