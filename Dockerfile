@@ -1,8 +1,8 @@
 # See docs/serving.md.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # The CPU build of torch, which is gigabytes smaller than the default one.
-RUN pip install --no-cache-dir torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir torch --index-url https://download.pytorch.org/whl/cpu
 COPY . /source
 RUN pip install --no-cache-dir "/source[server,train]" \
     && useradd --create-home countlens && install -d -o countlens /project

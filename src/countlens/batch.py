@@ -38,7 +38,7 @@ def count_all(
     save_video: bool = False,
     ray: str | None = None,
     **options: Unpack[Options],
-) -> Generator[Record, None, None]:
+) -> Generator[Record]:
     """What `countlens count` does: a record for each input, frame and prompt, as it is done.
 
     A wrong call raises; an input that fails gives a record with an "error".
@@ -82,7 +82,7 @@ class Batch:
     def _require_video(self) -> None:
         require_extra("video", "av", *["matplotlib"] * (self._out is not None))
 
-    def run(self, job: Job) -> Generator[Record, None, None]:
+    def run(self, job: Job) -> Generator[Record]:
         with ExitStack() as stack:
             if self._ray is None:
                 self._workers = stack.enter_context(local_workers(job))

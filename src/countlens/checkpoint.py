@@ -1,7 +1,5 @@
 """Model folders: finding one by name, and reading and writing what it holds."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

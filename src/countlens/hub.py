@@ -36,7 +36,7 @@ def download(name: str, filename: str, revision: str | None = None) -> Path | No
             return Path(client.hf_hub_download(name, filename, revision=revision, tqdm_class=bar))
     except errors.RemoteEntryNotFoundError:
         return None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+    except errors.RepositoryNotFoundError, errors.HFValidationError:
         raise UnknownModelError(
             f"unknown model '{name}': neither a folder nor a public model on huggingface.co; "
             "run 'countlens models' for the built-in ones"

@@ -66,7 +66,7 @@ def is_mosaic(path: Path) -> bool:
             )
             file.seek(tags.next)
             tags.load(file)
-    except (OSError, SyntaxError, ValueError, OverflowError, struct.error):
+    except OSError, SyntaxError, ValueError, OverflowError, struct.error:
         return False
     return not _GEOTIFF_TAGS.isdisjoint(tags)
 

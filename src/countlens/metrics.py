@@ -1,10 +1,10 @@
 """Count errors, and precision and recall of points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
@@ -22,7 +22,7 @@ class Matches:
     predicted: int = 0
     true: int = 0
 
-    def __add__(self, other: Self) -> "Matches":
+    def __add__(self, other: Self) -> Matches:
         return Matches(
             self.hits + other.hits, self.predicted + other.predicted, self.true + other.true
         )
@@ -41,7 +41,7 @@ class Matches:
         return 2 * self.hits / total if total else 1.0
 
 
-def count_errors(predicted: ArrayLike, true: ArrayLike) -> dict[str, float]:
+def count_errors(predicted: Sequence[float], true: Sequence[float]) -> dict[str, float]:
     """MAE, RMSE, and the mean signed error, which is negative for undercounting."""
     errors = np.subtract(predicted, true, dtype=np.float64)
     return {

@@ -26,7 +26,7 @@ class View(NamedTuple):
 
 class Picture(ABC):
     size: Size
-    georeference: "Georeference | None" = None
+    georeference: Georeference | None = None
     # Below this scale, a first look may show no trace of a crowd that the picture holds.
     least_first_scale = 0.2
 

@@ -1,6 +1,6 @@
 """The one result type of both methods."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that `inspect.signature` needs no Pillow
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

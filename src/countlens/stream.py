@@ -84,7 +84,7 @@ class _Receiver(threading.Thread):
         return arrival if arrival and time.monotonic() - arrival.clock < _SILENCE else None
 
 
-def watch_stream(address: str, every: float) -> Generator[Frame, None, None]:
+def watch_stream(address: str, every: float) -> Generator[Frame]:
     """A frame or an error every `every` seconds, or as often as they are asked for. Never ends."""
     receiver, inspector = _Receiver(address), Inspector()
     receiver.start()

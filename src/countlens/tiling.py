@@ -24,7 +24,7 @@ class Window(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def shifted(self, x: int, y: int) -> "Window":
+    def shifted(self, x: int, y: int) -> Window:
         return Window(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
 

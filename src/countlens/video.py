@@ -61,7 +61,7 @@ class Decoder:
         return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
 
-def read_video(path: Path, every: float) -> Generator[Frame, None, None]:
+def read_video(path: Path, every: float) -> Generator[Frame]:
     """The first frame at or after each multiple of `every` seconds. Faults become error frames."""
     time = None
     try:

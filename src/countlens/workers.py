@@ -5,11 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from countlens.job import Done, Job, Task
-
-Item = TypeVar("Item")
 
 
 class Workers(NamedTuple):
@@ -28,7 +26,7 @@ def local_workers(job: Job) -> Iterator[Workers]:
         pool.shutdown(cancel_futures=True)
 
 
-def in_order(started: Iterable[Callable[[], Item]], room: int) -> Iterator[Item]:
+def in_order[Item](started: Iterable[Callable[[], Item]], room: int) -> Iterator[Item]:
     """Draws from `started` no more than `room` ahead of the results, so that memory stays flat."""
     waiting: deque[Callable[[], Item]] = deque()
     for result in started:

@@ -37,7 +37,7 @@ class Zones:
         return [self.epsg, *((zone.name, zone.shape.wkb_hex, zone.area_m2) for zone in self.zones)]
 
 
-def read_zones(source: "str | os.PathLike[str] | bytes | Mapping[str, Any] | Zones") -> Zones:
+def read_zones(source: str | os.PathLike[str] | bytes | Mapping[str, Any] | Zones) -> Zones:
     """From a GeoJSON file, or from its content as bytes or a dictionary."""
     if isinstance(source, Zones):
         return source
@@ -98,7 +98,7 @@ def _shape(geometry: object) -> shapely.Geometry:
                 raise ValueError
             polygons.append(shapely.Polygon(shell, holes))
         return polygons[0] if len(polygons) <= 1 else shapely.MultiPolygon(polygons)
-    except (ValueError, TypeError, IndexError, OverflowError, ShapelyError):
+    except ValueError, TypeError, IndexError, OverflowError, ShapelyError:
         raise ValueError(
             "its coordinates must be rings of three or more points: [[[x, y], [x, y], ...]]"
         ) from None

@@ -54,13 +54,16 @@ def test_ssm_agrees_with_trying_every_assignment(seed, positives, negatives, for
         return total
 
     least = min(
-        sum(map(cost, order, range(positives))) for order in permutations(range(5), positives)
+        sum(map(cost, order, range(positives), strict=False))
+        for order in permutations(range(5), positives)
     )
     queries, matched = Matcher(repulsion=form)(
         torch.tensor(scores).float(), torch.tensor(points).float(), truth(wanted, others)
     )
     assert sorted(matched.tolist()) == list(range(positives))
-    assert sum(map(cost, queries.tolist(), matched.tolist())) == pytest.approx(least, abs=1e-4)
+    assert sum(map(cost, queries.tolist(), matched.tolist(), strict=False)) == pytest.approx(
+        least, abs=1e-4
+    )
 
 
 def test_repulsion_turns_the_match_away_from_another_subclass():

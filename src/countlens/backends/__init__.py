@@ -41,8 +41,8 @@ class PointBackend(Protocol):
     size_multiple: int
     smallest_side: int
 
-    def caption(self, phrase: Phrase) -> "Caption": ...
+    def caption(self, phrase: Phrase) -> Caption: ...
 
     def run(
-        self, pixels: Pixels, captions: "list[Caption]", queries: int | None
+        self, pixels: Pixels, captions: list[Caption], queries: int | None
     ) -> list[QueryScores]: ...

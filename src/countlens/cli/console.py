@@ -5,11 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from countlens.errors import CountlensError, UsageError
-
-Item = TypeVar("Item")
 
 _PROBLEMS_SHOWN = 40
 _PIPE_WIDTH = 10_000  # a pipe has no edge to fold at
@@ -103,7 +100,7 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
         )
 
 
-def track(items: Sequence[Item]) -> Iterator[Item]:
+def track[Item](items: Sequence[Item]) -> Iterator[Item]:
     if len(items) < 2:
         yield from items
         return

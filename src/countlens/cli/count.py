@@ -91,7 +91,7 @@ def count(
 
 
 @contextmanager
-def _printer(form: Form, batch: "Batch", job: "Job") -> Iterator[Printer]:
+def _printer(form: Form, batch: Batch, job: Job) -> Iterator[Printer]:
     """Every format prints a record when it comes, and keeps none."""
     from countlens.files import csv_lines
     from countlens.output import csv_columns, csv_row
@@ -115,7 +115,7 @@ def _printer(form: Form, batch: "Batch", job: "Job") -> Iterator[Printer]:
             print("[]" if opening else "]")
 
 
-def _table_printer(batch: "Batch", job: "Job", zones: list[str]) -> Printer:
+def _table_printer(batch: Batch, job: Job, zones: list[str]) -> Printer:
     from countlens.inputs import is_video
     from countlens.media import source_name
 

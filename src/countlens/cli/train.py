@@ -55,7 +55,7 @@ def train(
         _conclude(info, data, out, complete)
 
 
-def _conclude(info: "ModelInfo", data: Path, out: Path, complete: bool) -> None:
+def _conclude(info: ModelInfo, data: Path, out: Path, complete: bool) -> None:
     from countlens.checkpoint import model_name
     from countlens.ranges import LEAST_PICTURES
     from countlens.report.tables import training_tables

@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
     protocol: str | None
     settings: Settings | None
     # GeoJSON, or its file.
-    zones: "str | os.PathLike[str] | bytes | Mapping[str, Any] | Zones | None"
+    zones: str | os.PathLike[str] | bytes | Mapping[str, Any] | Zones | None
 
 
 class Counter(ABC):
@@ -158,7 +158,7 @@ def _at_ground_scale(settings: Settings, picture: Picture) -> Settings:
     return settings.replace(scale=float(f"{area**0.5 / settings.metres_per_pixel:.2g}"))
 
 
-def lay_out_zones(picture: Picture, options: Options) -> "Layout | None":
+def lay_out_zones(picture: Picture, options: Options) -> Layout | None:
     if (zones := options.get("zones")) is None:
         return None
     from countlens.zone_file import read_zones

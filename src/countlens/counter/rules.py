@@ -22,7 +22,7 @@ class Found(NamedTuple):
     sizes_wh: Floats  # (N, 2)
     scores: Floats  # (N,)
 
-    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Found":
+    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp] | slice) -> Found:
         return Found(*(values[chosen] for values in self))
 
     @classmethod

@@ -21,7 +21,7 @@ from countlens.result import Floats
 _SIZE_SLACK = 2
 
 
-def _no_rows() -> "dict[Any, array[float]]":
+def _no_rows() -> dict[Any, array[float]]:
     return defaultdict(lambda: array("d"))
 
 
@@ -37,7 +37,7 @@ class Sheet:
     checked: set[str] | None = None  # the labels that are complete; by default all
     unknown: set[str] = field(default_factory=set)  # those that are not
     # Flat, since there may be millions: x, y, width, height, and the line or object's number.
-    rows: dict[Kind, "array[float]"] = field(default_factory=_no_rows)
+    rows: dict[Kind, array[float]] = field(default_factory=_no_rows)
 
     def add(
         self,

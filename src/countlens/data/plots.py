@@ -187,9 +187,7 @@ def _write_tile(
     return True
 
 
-def _write_geotiff(
-    pixels: Pixels, place: "Georeference", window: tiling.Window, path: Path
-) -> None:
+def _write_geotiff(pixels: Pixels, place: Georeference, window: tiling.Window, path: Path) -> None:
     from affine import Affine
     from rasterio.io import MemoryFile
 

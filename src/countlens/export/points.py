@@ -105,7 +105,7 @@ def export_points(
     captions = [encoders.captioner(phrase) for phrase in info.vocabulary[:2] or _PHRASES]
     for picture in pictures[:_MOST_COMPARISONS]:
         answers = (b.run(fitted(picture, *sizes), captions, queries) for b in (reference, exported))
-        gap = float(np.max([gap, *map(_gap, *answers)]))
+        gap = float(np.max([gap, *map(_gap, *answers, strict=True)]))
     agreement = f"its scores and boxes differ from the source model's by {gap:.2g}"
     if not gap <= _TOLERANCES[int8]:
         raise ModelError(f"the export was not written, since {agreement}")

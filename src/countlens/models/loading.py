@@ -25,7 +25,7 @@ def load_iiao(folder: Path, info: ModelInfo) -> IIAO:
     return network
 
 
-def load_w2net(name: str, device: torch.device) -> tuple[ModelInfo, W2Net, "Encoders"]:
+def load_w2net(name: str, device: torch.device) -> tuple[ModelInfo, W2Net, Encoders]:
     """One of our model folders, or a Grounding DINO checkpoint as it is."""
     from countlens.models.w2net import frozen, grounding_dino  # transformers is slow to import
 

@@ -3,15 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from fastapi import HTTPException
 
 # One thread has the network while the other decodes or writes its records.
 _THREADS = 2
 _SECONDS_TO_RETRY = 2
-
-Result = TypeVar("Result")
 
 
 class Line:
@@ -20,7 +17,7 @@ class Line:
         self._free = length  # only the event loop touches it
         self._threads = ThreadPoolExecutor(_THREADS, "countlens")
 
-    async def do(self, work: Callable[[], Result]) -> Result:
+    async def do[Result](self, work: Callable[[], Result]) -> Result:
         if not self._free:
             retry = {"Retry-After": str(_SECONDS_TO_RETRY)}
             raise HTTPException(503, "the server is busy; try again shortly", retry)

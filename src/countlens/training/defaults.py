@@ -45,7 +45,7 @@ class Subject(NamedTuple):
         return {"scale": scale, "metres_per_pixel": metres}
 
     @classmethod
-    def of(cls, parts: list[Part]) -> "Subject":
+    def of(cls, parts: list[Part]) -> Subject:
         samples = [sample for part in parts for sample in part.training]
         if not any(sample.all_objects for sample in samples):
             raise DataError("no training picture holds an object; label some that do")

@@ -34,7 +34,7 @@ class DensityTask:
         device: torch.device,
         loss: Loss | None = None,
     ) -> None:
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         for part in order.parts:
             part.dataset.require_all_labels()
         counts = recipe.density.counts

@@ -48,7 +48,7 @@ class FeatureCache:
         self._unused.pop(path, None)
         try:
             stored = load_file(path, str(self._device))
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             with torch.autocast(self._device.type, torch.bfloat16, enabled=bfloat16):
                 maps = self._encode(pixels)
             dtype = torch.bfloat16 if bfloat16 else torch.float32

@@ -28,7 +28,9 @@ def rated_settings(
         )
         for outcome in candidates:
             pooled = by_phrase[outcome.count.prompt]
-            pooled[:] = map(Matches.__add__, pooled, _matches_by_threshold(outcome, overlap))
+            pooled[:] = map(
+                Matches.__add__, pooled, _matches_by_threshold(outcome, overlap), strict=True
+            )
         # A phrase with nothing to find would score 1 for any threshold that is high enough.
         present = [row for row in by_phrase.values() if row[0].true] or list(by_phrase.values())
         f1 = np.mean([[matches.f1 for matches in row] for row in present], axis=0)

@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
@@ -40,8 +40,6 @@ _BUSIEST = 4
 _TRAINING_PER_VALIDATION = 3
 _STEPS_TO_FIND_SOMETHING = 100
 _LONGEST_VALIDATION = timedelta(hours=6)  # the team waits for its leader meanwhile
-
-Value = TypeVar("Value")
 
 
 class Loop(LightningModule):
@@ -166,7 +164,7 @@ class Loop(LightningModule):
         at_risk = now - self._saved_at + due * self._validation_seconds
         return progress, due, at_risk > _SECONDS_BETWEEN_SAVES and record.step < self.clock.steps
 
-    def _agreed(self, value: Value) -> Value:
+    def _agreed[Value](self, value: Value) -> Value:
         """The leader's value, since clocks differ and only the leader validates."""
         return self.trainer.strategy.broadcast(value)
 

@@ -30,7 +30,7 @@ class DensityStart(NamedTuple):
 class PointStart(NamedTuple):
     info: ModelInfo
     network: W2Net
-    encoders: "Encoders"
+    encoders: Encoders
 
 
 def build_task(

@@ -49,7 +49,9 @@ class Neck(nn.Module):
             coarsest = self.projections[number](coarsest)
             levels.append(coarsest)
         shapes = [(level.shape[2], level.shape[3]) for level in levels]
-        positions, centres = zip(*map(self._places, shapes, self.level_embedding), strict=True)
+        positions, centres = zip(
+            *map(self._places, shapes, self.level_embedding, strict=True), strict=True
+        )
         features = torch.cat([level.flatten(2).mT for level in levels], 1).float()
         return ImageTokens(features, torch.cat(positions)[None], torch.cat(centres)[None], shapes)
 

@@ -37,7 +37,7 @@ class MLP(nn.Module):
             features = layer(features.relu_() if number else features)
         return features
 
-    def starting_at_zero(self) -> "MLP":
+    def starting_at_zero(self) -> MLP:
         for parameter in self.layers[-1].parameters():
             nn.init.zeros_(parameter)
         return self
