@@ -27,12 +27,17 @@ AS_THEY_ARE = {
 SCENES = "spatial-pyramid-matching-scene-recognition/data"
 FOLIAGE = "CPP_Strawberry_RGB_MS_2025/RGB_Models_Working/Strawberry.v6i.coco/train"
 TEXTURES = ("banded", "blotchy", "braided", "bubbly", "bumpy", "chequered", "cobwebbed")
-# Folder -> how many pictures. The two lists share no kind of scene.
-EMPTY_TRAINING = {
-    **{f"{SCENES}/train/{kind}": 100 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
-    f"{SCENES}/train/Suburb": 100,
-    **{f"DeepTexture/images/{kind}": 80 for kind in TEXTURES},
+# Folder -> how many pictures. Training and test share no kind of scene.
+SCENERY = {
+    **{f"{SCENES}/train/{kind}": 60 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
+    f"{SCENES}/train/Suburb": 60,
+    **{f"DeepTexture/images/{kind}": 40 for kind in TEXTURES},
     FOLIAGE: 80,
+}
+# Empty only to a model that counts neither chess pieces nor blood cells.
+WITHOUT_PEOPLE = {
+    "yolo_object_detection/chess-pieces-2/train/images": 20,
+    "TXL-PBC_Dataset/TXL_PBC/images/train": 20,
 }
 EMPTY_TEST = {
     **{f"{SCENES}/test/{kind}": 40 for kind in ("LivingRoom", "Mountain", "TallBuilding")},
@@ -104,8 +109,8 @@ def close_ups(source: Path, out: Path) -> None:
     write_points(out, rows)
 
 
-def empty_scenes(clones: Path, out: Path) -> None:
-    for split, folders in (("train", EMPTY_TRAINING), ("test", EMPTY_TEST)):
+def empty_scenes(clones: Path, out: Path, training: dict[str, int]) -> None:
+    for split, folders in (("train", training), ("test", EMPTY_TEST)):
         for number, (folder, wanted) in enumerate(folders.items()):
             pictures = list(filter(is_picture, list_files(clones / folder)))
             for picture in pictures[:: len(pictures) // wanted][:wanted]:
@@ -146,7 +151,8 @@ def main() -> None:
     for name, folder in AS_THEY_ARE.items():
         shutil.copytree(clones / folder, out / name, dirs_exist_ok=True)
     close_ups(out / "mask", out / "close-ups")
-    empty_scenes(clones, out / "empty")
+    empty_scenes(clones, out / "empty", SCENERY | WITHOUT_PEOPLE)
+    empty_scenes(clones, out / "scenery", SCENERY)
     drawn_crowds(out / "drawn")
 
 

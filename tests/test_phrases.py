@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from countlens import PromptError, phrases, vocabulary
+from countlens.config import Phrase
 from countlens.counter.loading import choose_model, compact_info
 
 REWORDINGS = {
@@ -42,6 +43,13 @@ def test_a_near_miss_is_never_answered_as_its_neighbour(prompt):
     assert choose_model(prompt) == "open"
     with pytest.raises(PromptError, match="it knows 'person"):
         vocabulary.resolve("compact", compact_info(), prompt)
+
+
+def test_a_phrase_from_one_kind_of_photo_needs_its_model_named(monkeypatch):
+    info = compact_info()
+    wider = info.replace(vocabulary=(*info.vocabulary, Phrase(text="white king")))
+    monkeypatch.setattr("countlens.counter.loading.compact_info", lambda: wider)
+    assert [choose_model(text) for text in ("white king", "masked people")] == ["open", "compact"]
 
 
 @pytest.mark.parametrize("prompt", [None, "person", "People.", " crowd ", "all the people"])

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import countlens
 from countlens.backends import DensityMaps
+from countlens.backends.devices import has_fast_bfloat16, resolve_device
 from countlens.checkpoint import BUNDLED
 from countlens.config import Settings
 from countlens.counter.density import DensityCounter
@@ -131,6 +132,10 @@ def test_damaged_and_newer_folders_are_refused(folder, edit_json):
         countlens.load(folder)
 
 
-def test_half_precision_changes_a_count_only_a_little(scene):
+def test_half_precision_is_close_or_refused_where_it_would_crawl(scene):
+    if not has_fast_bfloat16(resolve_device("cpu")):
+        with pytest.raises(countlens.UsageError, match="no half precision"):
+            countlens.load("crowd", "cpu+half")
+        return
     full, half = (countlens.load("crowd", d).count(scene.picture) for d in ("cpu:0", "cpu+half"))
     assert 0 < abs(half.count / full.count - 1) < 0.05

@@ -120,7 +120,7 @@ class Counter(ABC):
             raise UsageError("count_each takes a list of prompts; use count for a single one")
         if len(prompts) + len(exclude) > MOST_PROMPTS:
             raise PromptError(f"more than {MOST_PROMPTS} prompts; ask for fewer at a time")
-        if unknown := options.keys() - Options.__annotations__.keys():
+        if unknown := options.keys() - Options.__optional_keys__:
             raise UsageError(f"unknown option '{min(unknown)}'")
         settings = options.get("settings") or self.info.settings
         if not isinstance(settings, Settings):

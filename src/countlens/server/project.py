@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import ntpath
 import re
 import shutil
 import threading
@@ -10,7 +11,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock
@@ -188,4 +189,4 @@ def _legal_name(name: str) -> tuple[str, str]:
     stem, suffix = (plain.stem, plain.suffix) if is_picture(plain) else (plain.name, ".jpg")
     stem = unicodedata.normalize("NFC", stem).encode()[:_LONGEST_STEM].decode(errors="ignore")
     stem = re.sub(r"^[\s.]+|[\s.]+$", "", stem) or "photo"
-    return "_" * PureWindowsPath(stem).is_reserved() + stem, suffix
+    return "_" * ntpath.isreserved(stem) + stem, suffix
