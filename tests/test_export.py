@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import countlens
@@ -28,6 +29,11 @@ def test_an_exported_open_model_answers_as_its_source_at_any_size(exported, size
     for theirs, ours in zip(wanted, found, strict=True):
         assert ours.count == theirs.count > 0
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-3)
+
+
+def test_the_backbones_linear_layers_stay_products_that_int8_can_round(exported):
+    graph = onnx.load(exported[1] / "image.onnx").graph
+    assert [node.op_type for node in graph.node].count("Conv") == 1  # the patch embedding
 
 
 def test_an_exported_model_counts_without_torch_and_can_be_copied(exported, photo, run, tmp_path):

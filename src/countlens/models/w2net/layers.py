@@ -18,7 +18,9 @@ class Linear(nn.Linear):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        few = torch.compiler.is_exporting() or input.numel() < _MANY_ROWS * self.in_features
+        if torch.compiler.is_exporting() or torch.jit.is_tracing():
+            return super().forward(input)  # only a matrix product gets rounded to int8
+        few = input.numel() < _MANY_ROWS * self.in_features
         exact = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if few or torch.is_grad_enabled() or not (input.is_cpu and exact):
             return super().forward(input)
