@@ -54,14 +54,14 @@ def test_ssm_agrees_with_trying_every_assignment(seed, positives, negatives, for
         return total
 
     least = min(
-        sum(map(cost, order, range(positives), strict=False))
+        sum(map(cost, order, range(positives), strict=True))
         for order in permutations(range(5), positives)
     )
     queries, matched = Matcher(repulsion=form)(
         torch.tensor(scores).float(), torch.tensor(points).float(), truth(wanted, others)
     )
     assert sorted(matched.tolist()) == list(range(positives))
-    assert sum(map(cost, queries.tolist(), matched.tolist(), strict=False)) == pytest.approx(
+    assert sum(map(cost, queries.tolist(), matched.tolist(), strict=True)) == pytest.approx(
         least, abs=1e-4
     )
 

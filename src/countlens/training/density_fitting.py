@@ -71,7 +71,7 @@ def fit_floor(info: ModelInfo, backend: DensityBackend, sets: Sets) -> Rated:
             for model, by_set in zip(models, found, strict=True):
                 by_set[path] += predict(DensityCounter("training", model, once), [sample], _total)
     errors = [_relative_error(by_set, _grid_error) for by_set in found]
-    return min(map(Rated, errors, models, found, strict=False), key=lambda rated: rated.error)
+    return min(map(Rated, errors, models, found, strict=True), key=lambda rated: rated.error)
 
 
 def fit_gain(info: ModelInfo, backend: DensityBackend, sets: Sets) -> Rated:
