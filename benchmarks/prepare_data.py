@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from countlens.data import read_dataset
 from countlens.data.splits import hold_out, photo_groups
@@ -29,10 +29,10 @@ FOLIAGE = "CPP_Strawberry_RGB_MS_2025/RGB_Models_Working/Strawberry.v6i.coco/tra
 TEXTURES = ("banded", "blotchy", "braided", "bubbly", "bumpy", "chequered", "cobwebbed")
 # Folder -> how many pictures. Training and test share no kind of scene.
 SCENERY = {
-    **{f"{SCENES}/train/{kind}": 60 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
-    f"{SCENES}/train/Suburb": 60,
-    **{f"DeepTexture/images/{kind}": 40 for kind in TEXTURES},
-    FOLIAGE: 80,
+    **{f"{SCENES}/train/{kind}": 90 for kind in ("Bedroom", "Forest", "Industrial", "Kitchen")},
+    f"{SCENES}/train/Suburb": 90,
+    **{f"DeepTexture/images/{kind}": 100 for kind in TEXTURES},
+    FOLIAGE: 160,
 }
 # Empty only to a model that counts neither chess pieces nor blood cells.
 WITHOUT_PEOPLE = {
@@ -109,6 +109,31 @@ def close_ups(source: Path, out: Path) -> None:
     write_points(out, rows)
 
 
+def clutter(random: np.random.Generator, textures: list[Path]) -> Image.Image:
+    """A heap of small shapes, like gravel, fruit or leaves: dense, but no crowd."""
+    side, size = 768, np.exp(random.uniform(np.log(5), np.log(36)))
+    palette = random.uniform(0, 255, (random.integers(2, 9), 1)) + random.normal(
+        0, random.uniform(5, 60), 3
+    )
+    palette += random.normal(0, random.uniform(0, 50), palette.shape)
+    picture = Image.new("RGB", (side, side), tuple(palette[0].clip(0, 255).astype(int)))
+    draw, corners = ImageDraw.Draw(picture), random.choice([3, 4, 6, 16])
+    rough, squeeze = random.uniform(0, 0.35), random.uniform(0, 0.7)
+    for _ in range(int(random.uniform(0.2, 1.5) * (side / size) ** 2)):
+        angles = 2 * np.pi * np.arange(corners) / corners
+        outline = np.cos(angles) + 1j * np.sin(angles) * (1 - squeeze * random.random())
+        outline *= size * np.exp(random.normal(0, 0.4) + random.normal(0, rough, corners))
+        outline *= np.exp(2j * np.pi * random.random())
+        centre, colour = random.uniform(0, side, 2) @ (1, 1j), random.choice(palette)
+        # A shadow, the body and a highlight.
+        for scale, shift, light in ((1.1, 0.15, 0.45), (1, 0, 0.9), (0.55, -0.2, 1.15)):
+            xy = centre + scale * outline + shift * size * (1 + 1j)
+            fill = (colour * light * random.uniform(0.75, 1.2)).clip(0, 255).astype(int)
+            draw.polygon(xy.view(float).tolist(), tuple(fill))
+    grain = Image.open(random.choice(textures)).convert("RGB").resize((side, side))
+    return Image.blend(picture, grain, random.uniform(0, 0.4)).reduce(2)
+
+
 def empty_scenes(clones: Path, out: Path, training: dict[str, int]) -> None:
     for split, folders in (("train", training), ("test", EMPTY_TEST)):
         for number, (folder, wanted) in enumerate(folders.items()):
@@ -122,6 +147,9 @@ def empty_scenes(clones: Path, out: Path, training: dict[str, int]) -> None:
         noise = random.normal(0, random.uniform(2, 60), (side, side, 3)) * (side > 1)
         pixels = np.clip(colour + noise, 0, 255).astype(np.uint8)
         Image.fromarray(pixels).resize((384, 384)).save(out / "train" / f"drawn-{number}.png")
+    textures = sorted((clones / "DeepTexture/images/blotchy").glob("*.jpg"))
+    for number in range(200):
+        clutter(random, textures).save(out / "train" / f"clutter-{number}.jpg", quality=85)
     pictures = filter(is_picture, list_files(out))
     write_points(out, [(picture.relative_to(out).as_posix(),) for picture in pictures])
 

@@ -75,7 +75,7 @@ def test_repulsion_turns_the_match_away_from_another_subclass():
 
 def test_an_object_shared_by_two_expressions_is_no_negative():
     objects = {"a": Objects.from_points([[10, 10]]), "b": Objects.from_points([[11, 10], [30, 5]])}
-    targets = point_targets(objects, "a", (100, 50), flipped=True)
+    targets = PointTargets(*point_targets(objects, "a", (100, 50), flipped=True))
     np.testing.assert_allclose(targets.points, [[0.9, 0.2]])
     np.testing.assert_allclose(targets.negatives, [[0.7, 0.1]])
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import countlens
 from countlens.data import Objects
+from countlens.training.point_task import Group
 from countlens.training.recipe import Source
 from countlens.training.sources import Order, read_parts
 from countlens.training.start import build_task
@@ -41,16 +42,18 @@ def test_a_box_is_cut_at_the_edge_and_dropped_once_its_centre_is_outside():
 
 
 def test_targets_lie_on_their_objects_in_any_crop(dots, tiny_point_recipe):
-    task = task_of(tiny_point_recipe, dots / "named", crops=(70, 140), zoom=(0.6, 1.8), flip=True)
+    changes = {"crops": (70, 140), "zoom": (0.6, 1.8), "flip": True, "stretch": 0.15}
+    task = task_of(tiny_point_recipe, dots / "named", **changes)
     checked = []
 
     @given(st.integers(0, 10**4))
     def check(step):
-        for pixels, captions, targets in task.batch(step):
-            assert pixels.shape == ((70, 140)[step % 2],) * 2 + (3,)
-            for caption, target in zip(captions, targets, strict=True):
-                x, y = (target.points.numpy() * len(pixels)).astype(int).T
-                checked.extend(pixels[y, x, 0 if caption.attribute == "red" else 2] > 200)
+        (group,) = task.batch(step)
+        pixels = group.pixels.numpy()
+        assert pixels.shape[1:3] == ((70, 70), (140, 70), (70, 140), (140, 140))[step % 4]
+        for owner, caption, (points, *_) in zip(*group[1:], strict=True):
+            x, y = (points * pixels.shape[2:0:-1]).astype(int).T
+            checked.extend(pixels[owner, y, x, 0 if caption.attribute == "red" else 2] > 200)
 
     check()
     assert len(checked) > 100 and all(checked)
@@ -61,10 +64,15 @@ def test_a_batch_gives_the_gradient_of_its_crops_one_by_one(dots, tiny_point_rec
     gradients = []
     for at_once in (1, 8):
         task = task_of(recipe, dots / "named", crops=(98,), captions_at_once=at_once)
-        views = task.batch(0)
+        batch = task.batch(0)
         if at_once == 1:  # the same pixels, through the path for single pictures
             task = task_of(recipe, dots / "named", captions_at_once=1)
-        for terms in task.losses(views):
+            pixels, *rows = batch[0]
+            batch = [
+                Group(pixels[owner, None], [0], [caption], [target])
+                for owner, caption, target in zip(*rows, strict=True)
+            ]
+        for terms in task.losses(batch):
             sum(terms.values()).backward()
         gradients.append({name: p.grad for name, p in task.network.named_parameters()})
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
@@ -76,7 +84,7 @@ def test_only_a_set_that_lacks_another_is_asked_for_its_phrases(two_sets, tiny_p
     views = [view for step in range(20) for view in task.batch(step)]
     asked = {tuple(caption.attribute for caption in view.captions) for view in views}
     assert asked == {("red",), ("blue",), ("blue", "red")}
-    assert not any(len(target.points) for view in views for target in view.targets[1:])
+    assert not any(len(points) for view in views for points, *_ in view.targets[1:])
 
 
 def test_a_phrase_must_earn_its_place(two_sets, tiny_point_recipe):

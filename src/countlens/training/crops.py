@@ -12,7 +12,7 @@ from countlens.data import Sample
 from countlens.media import load_picture, picture_size, resized
 from countlens.models.iiao import targets
 from countlens.result import Floats, Pixels
-from countlens.training.augment import augment
+from countlens.training.augment import augment, zoomed
 from countlens.training.picture_store import PictureStore
 from countlens.training.recipe import DensityTraining
 
@@ -45,7 +45,7 @@ class Cropper:
     ) -> tuple[Pixels, Floats]:
         """Pixels (crop, crop, 3), and the three maps of DensityTargets (3, crop / 8, crop / 8)."""
         prepared, crop = self._prepare(sample), self._training.crop
-        size = tiling.working_size(prepared.size_wh, np.exp(random.uniform(*np.log(zooms))))
+        size = zoomed(prepared.size_wh, zooms, self._training.stretch, random)
         factors = np.divide(size, prepared.size_wh)
         width, height = (min(crop, side) for side in size)
         left, top = (int(random.integers(max(0, side - crop) + 1)) for side in size)

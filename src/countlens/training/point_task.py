@@ -1,7 +1,8 @@
 """Training W2-Net."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,11 +14,13 @@ from countlens.backends.torch_points import TorchPoints
 from countlens.config import ModelInfo, Phrase, Rule, Settings
 from countlens.counter.points import PointCounter
 from countlens.errors import DataError
+from countlens.models.w2net.captions import Caption
 from countlens.models.w2net.frozen import Encoders
 from countlens.models.w2net.loss import Match
 from countlens.models.w2net.matcher import PointTargets
 from countlens.models.w2net.network import PointOutput, W2Net
 from countlens.models.w2net.text import Text
+from countlens.result import Floats
 from countlens.scoring import MOST_GROUPS, Outcome, calibrate, grouped, predict, summarise
 from countlens.training import fitting
 from countlens.training.feature_cache import FeatureCache
@@ -30,6 +33,24 @@ _RANGE_POWER = 0.5
 _RULES_AFTER_TUNING: tuple[Rule, ...] = ("mean_token", "every_token", "class_word")
 
 Loss = Callable[[PointOutput, Text, Sequence[PointTargets], Match], dict[str, Tensor]]
+
+
+class Group(NamedTuple):
+    """Views of one size, which run together."""
+
+    pixels: Tensor  # (B, H, W, 3)
+    owners: list[int]  # the picture of each caption
+    captions: list[Caption]
+    targets: list[tuple[Floats, ...]]
+
+    @classmethod
+    def of(cls, views: list[View]) -> Self:
+        return cls(
+            torch.from_numpy(np.stack([view.pixels for view in views])),
+            [number for number, view in enumerate(views) for _ in view.captions],
+            [caption for view in views for caption in view.captions],
+            [target for view in views for target in view.targets],
+        )
 
 
 class PointTask:
@@ -75,30 +96,29 @@ class PointTask:
             recipe.points.cache_gigabytes,
         )
 
-    def batch(self, step: int) -> list[View]:
-        sides = self._training.crops
-        crop = sides[step % len(sides)] if sides else None
-        return [
+    def batch(self, step: int) -> list[Group]:
+        shapes = [*product(self._training.crops, self._training.crops)]
+        crop = shapes[step % len(shapes)] if shapes else None
+        views = [
             self._viewer(part.source, sample, random, crop)
             for part, sample, random in self._order.draw(step)
         ]
+        return [Group.of(views)] if crop else [Group.of([view]) for view in views]
 
-    def losses(self, batch: list[View]) -> Iterator[dict[str, Tensor]]:
+    def losses(self, batch: list[Group]) -> Iterator[dict[str, Tensor]]:
         most = self.network.config.learned_queries or np.inf
-        team = self._order.team
-        found = sum(min(len(t.points), most) for view in batch for t in view.targets)
+        team, device = self._order.team, self._encoders.device
+        found = sum(min(len(points), most) for group in batch for points, *_ in group.targets)
         # Gradients are averaged over the team.
-        matches = max(1, team.total(found, self._encoders.device)) / team.size
+        matches = max(1, team.total(found, device)) / team.size
         at_once = self._training.captions_at_once
-        for views in [batch] if self._training.crops else [[view] for view in batch]:
-            maps = [F.dropout2d(m, self._training.feature_dropout) for m in self._features(views)]
-            captions = [caption for view in views for caption in view.captions]
-            targets = [target for view in views for target in view.targets]
-            owners = torch.tensor([n for n, view in enumerate(views) for _ in view.captions])
+        for pixels, owners, captions, arrays in batch:
+            maps = [F.dropout2d(m, self._training.feature_dropout) for m in self._features(pixels)]
+            targets = [PointTargets(*map(torch.from_numpy, fields)) for fields in arrays]
             for start in range(0, len(captions), at_once):
                 rows, tokens = slice(start, start + at_once), self.network.neck(maps)
-                if len(views) > 1:
-                    own = owners[rows].to(self._encoders.device, non_blocking=True)
+                if len(pixels) > 1:
+                    own = torch.tensor(owners[rows]).to(device, non_blocking=True)
                     tokens = tokens._replace(features=tokens.features.index_select(0, own))
                 text = self._encoders.encode_text(captions[rows])
                 output = self.network(tokens, text, self._info.settings.queries)
@@ -108,10 +128,9 @@ class PointTask:
                 }
 
     @torch.no_grad()
-    def _features(self, views: list[View]) -> list[Tensor]:
+    def _features(self, pixels: Tensor) -> list[Tensor]:
         if not self._training.crops:
-            return self._cache.features(views[0].pixels, self._bfloat16)
-        pixels = torch.from_numpy(np.stack([view.pixels for view in views]))
+            return self._cache.features(pixels[0].numpy(), self._bfloat16)
         return self._encoders.feature_maps(pixels.to(self._encoders.device, non_blocking=True))
 
     def validate(self, network: W2Net) -> Validation:

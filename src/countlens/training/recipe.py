@@ -68,6 +68,8 @@ class Augmentation(Config):
     grey: Share = 0.0
     colour_jitter: Share = 0.0
     blur: Share = 0.0
+    damage: Share = 0.0  # of the pictures get a camera's noise and strong JPEG compression
+    stretch: Share = 0.0  # of crops: the most that one axis grows and the other shrinks
 
 
 class DensityTraining(Augmentation):
@@ -90,8 +92,8 @@ class PointTraining(Augmentation):
     views: PositiveInt = 1
     sides: tuple[PositiveInt, ...] = ()  # a view's `side`; by default the model's own
     flip: bool = False
-    # In place of views: new square crops at every step, all of one of these sides. Nothing can
-    # be cached, but the whole batch runs at once, which suits a GPU.
+    # In place of views: new crops at every step, whose width and height are among these. Nothing
+    # can be cached, but the whole batch runs at once, which suits a GPU.
     crops: tuple[PositiveInt, ...] = ()
     most_captions: NonNegativeInt = 0  # of one picture in one step; 0 is all
     # In pixels, for points without a box: merging and closer looks go by predicted boxes.

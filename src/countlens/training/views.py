@@ -4,7 +4,6 @@ import zlib
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image
 from scipy.spatial import KDTree
 
@@ -12,12 +11,11 @@ from countlens import tiling
 from countlens.config import Phrase, Settings
 from countlens.data import Objects, Sample
 from countlens.errors import PromptError
-from countlens.media import load_picture, resized
+from countlens.media import Size, load_picture, resized
 from countlens.models.w2net.captions import Caption
 from countlens.models.w2net.frozen import Encoders
-from countlens.models.w2net.matcher import PointTargets
 from countlens.result import Floats, Pixels
-from countlens.training.augment import augment
+from countlens.training.augment import augment, zoomed
 from countlens.training.recipe import PointTraining, Source
 
 _SHARED_OBJECT_PIXELS = 2
@@ -29,7 +27,8 @@ _GREY = 120
 class View(NamedTuple):
     pixels: Pixels
     captions: list[Caption]
-    targets: list[PointTargets]
+    # The fields of PointTargets, as arrays: a loader process is slow to send many small tensors.
+    targets: list[tuple[Floats, ...]]
 
 
 class Viewer:
@@ -46,7 +45,7 @@ class Viewer:
         self._phrases, self._encoders = phrases, encoders
 
     def __call__(
-        self, source: Source, sample: Sample, random: np.random.Generator, crop: int | None
+        self, source: Source, sample: Sample, random: np.random.Generator, crop: Size | None
     ) -> View:
         training, objects = self._training, sample.answers(self._phrases)
         if training.box_size:
@@ -88,23 +87,23 @@ class Viewer:
     def _crop(
         self,
         picture: Image.Image,
-        side: int,
+        crop: Size,
         zooms: tuple[float, float],
         random: np.random.Generator,
     ) -> tuple[Pixels, Floats]:
         """Pixels, and their box in the picture. A smaller picture lies on a grey ground."""
-        zoom = np.exp(random.uniform(*np.log(zooms)))
-        scale = zoom * tiling.working_scale(picture.size, self._settings)
-        size = np.array(tiling.working_size(picture.size, scale))
-        side = self._size((side, side), 1)[0]
-        corner = np.rint(random.random(2) * (size - side)).astype(int)
-        first, last = corner.clip(0), np.minimum(corner + side, size)
+        scale = tiling.working_scale(picture.size, self._settings)
+        scales = (scale * zooms[0], scale * zooms[1])
+        size = np.array(zoomed(picture.size, scales, self._training.stretch, random))
+        sides = np.array(self._size(crop, 1))
+        corner = np.rint(random.random(2) * (size - sides)).astype(int)
+        first, last = corner.clip(0), np.minimum(corner + sides, size)
         to_picture = np.tile(picture.size / size, 2)
         seen = np.minimum(np.r_[first, last] * to_picture, np.tile(picture.size, 2))
         part = augment(resized(picture, tuple(last - first), tuple(seen)), self._training, random)
-        margins = np.transpose([first - corner, corner + side - last])[::-1]
+        margins = np.transpose([first - corner, corner + sides - last])[::-1]
         pixels = np.pad(part, [*margins, (0, 0)], constant_values=_GREY)
-        return pixels, np.r_[corner, corner + side] * to_picture
+        return pixels, np.r_[corner, corner + sides] * to_picture
 
     def _size(self, size_wh: tuple[int, int], scale: float) -> tuple[int, int]:
         multiple, least = self._encoders.size_multiple, self._encoders.smallest_side
@@ -135,7 +134,7 @@ def cropped(objects: Objects, box: Floats) -> Objects:
 
 def point_targets(
     objects: dict[Phrase, Objects], phrase: Phrase, size_wh: tuple[int, int], flipped: bool
-) -> PointTargets:
+) -> tuple[Floats, ...]:
     own = objects[phrase]
     others_xy = Objects.joined(
         [found for name, found in objects.items() if name != phrase]
@@ -145,5 +144,4 @@ def point_targets(
     points, negatives = ((xy / size_wh).clip(0, 1) for xy in (own.points_xy, others_xy))
     if flipped:
         points, negatives = ((1, 0) + xy * (-1, 1) for xy in (points, negatives))
-    arrays = (points, own.sizes_wh / size_wh, negatives)
-    return PointTargets(*(torch.tensor(values, dtype=torch.float32) for values in arrays))
+    return tuple(xy.astype(np.float32) for xy in (points, own.sizes_wh / size_wh, negatives))
