@@ -23,7 +23,10 @@ def open_graph(path: Path, first_input: str) -> onnxruntime.InferenceSession:
     try:
         # From bytes, so that the graph cannot name other files to read.
         session = onnxruntime.InferenceSession(
-            path.read_bytes(), options, providers=["CPUExecutionProvider"]
+            path.read_bytes(),
+            options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # slower than its two parts
         )
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise ModelError(

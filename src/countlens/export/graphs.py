@@ -33,6 +33,8 @@ def save_graph(
     path: Path,
 ) -> None:
     """`inputs`: name -> an example and its free dimensions."""
+    from countlens.export.look_up import with_look_ups
+
     free = torch.export.ShapesCollection()
     for example, dimensions in inputs.values():
         free[example] = dict.fromkeys(dimensions, torch.export.Dim.DYNAMIC)
@@ -50,7 +52,7 @@ def save_graph(
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    program.save(path, external_data=False)
+    path.write_bytes(with_look_ups(program.model_proto).SerializeToString())
 
 
 def trace_graph(

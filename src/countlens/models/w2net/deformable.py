@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from countlens.models.w2net.layers import Linear, as_numbers
-from countlens.models.w2net.look_up import weighted_rows
+from countlens.models.w2net.look_up import weighted_pairs
 
 Shapes = list[tuple[int, int]]  # height and width of each level
 
@@ -88,15 +88,16 @@ class DeformableAttention(nn.Module):
         x, y, weights = self.locate(queries, references, table)
         # Whatever lies farther out reads the border's zeros.
         x, y = x.clamp_min(-1).minimum(table.widths), y.clamp_min(-1).minimum(table.heights)
-        left, top = x.detach().nan_to_num().floor(), y.detach().nan_to_num().floor()
+        left, top = x.detach().floor(), y.detach().floor()
         across, lower = x - left, weights * (y - top)
         upper = weights - lower
         upper_right, lower_right = upper * across, lower * across
         corner_weights = torch.cat(
-            [upper - upper_right, upper_right, lower - lower_right, lower_right], -1
+            [upper - upper_right, lower - lower_right, upper_right, lower_right], -1
         )
         first = table.origins + top.int() * table.row_steps + left.int() * self.heads
-        below = first + table.row_steps
-        corners = torch.cat([first, first + self.heads, below, below + self.heads], -1)
-        sampled = weighted_rows(table.rows, corners.flatten(0, 2), corner_weights.flatten(0, 2))
+        # A NaN has no place. It reads any row, and its weight passes it on.
+        lefts = torch.cat([first, first + table.row_steps], -1).flatten(0, 2)
+        lefts = lefts.clamp(0, table.rows.shape[0] - self.heads - 1)
+        sampled = weighted_pairs(table.rows, lefts, self.heads, corner_weights.flatten(0, 2))
         return self.output_proj(sampled.view(queries.shape))

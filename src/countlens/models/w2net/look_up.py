@@ -7,13 +7,27 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def weighted_rows(rows: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
-    """`rows` (R, C), `indices` and `weights` (N, K) -> (N, C)."""
-    if torch.compiler.is_exporting():  # ONNX has no such operator, and gets a slow loop for it
-        return (weights[:, None] @ F.embedding(indices, rows))[:, 0]
+def weighted_pairs(rows: Tensor, firsts: Tensor, step: int, weights: Tensor) -> Tensor:
+    """`rows` (R, C) and `firsts` (N, K) -> (N, C).
+
+    `weights` (N, 2K) are for the rows `firsts`, and then for those `step` further on.
+    """
+    if torch.compiler.is_exporting():  # export/look_up.py says what ONNX does in its place
+        pairs = torch.cat([rows[:-step], rows[step:]], 1)
+        return torch.onnx.ops.symbolic(
+            "countlens::WeightedPairs",
+            (pairs, firsts, weights),
+            dtype=rows.dtype,
+            shape=(firsts.shape[0], rows.shape[1]),
+            version=1,
+        )
+    return _weighted_rows(rows, torch.cat([firsts, firsts + step], 1), weights)
+
+
+def _weighted_rows(rows: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     if not (rows.is_cpu and rows.requires_grad):
         return F.embedding_bag(indices, rows, mode="sum", per_sample_weights=weights)
-    sums = weighted_rows(rows.detach(), indices, weights)
+    sums = _weighted_rows(rows.detach(), indices, weights)
     return _RowGradient.apply(sums, rows, indices, weights.detach())
 
 
