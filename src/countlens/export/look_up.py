@@ -10,40 +10,39 @@ import onnx.parser
 
 _FUNCTION = """
 <domain: "countlens", opset_import: ["" : 18]>
-WeightedPairs (pairs, firsts, weights) => (sums) {
+WeightedPairs (pairs, firsts, weights, interleave) => (sums) {
     zero = Constant <value_ints = [0]> ()
-    one = Constant <value_ints = [1]> ()
-    two = Constant <value_ints = [2]> ()
+    first = Constant <value_int = 0> ()
+    second = Constant <value_int = 1> ()
+    part = Constant <value_int = 1024> ()
+    in_parts = Constant <value_ints = [-1, 1024]> ()
+    as_row = Constant <value_ints = [0, 1, -1]> ()
+    weights_shape = Shape <start = 1> (weights)
     rest = Constant <value_ints = [-1]> ()
-    part = Constant <value_ints = [1024]> ()
-    number = Shape <end = 1> (firsts)
-    points = Shape <start = 1> (firsts)
+    by_weight = Concat <axis = 0> (zero, weights_shape, rest)
+    numbers = Shape <end = 1> (firsts)
+    number = Squeeze (numbers)
     negative = Neg (number)
     spare = Mod (negative, part)
-    pads = Concat <axis = 0> (zero, zero, spare, zero)
-    all_firsts = Pad (firsts, pads)
-    all_weights = Pad (weights, pads)
-    firsts_shape = Concat <axis = 0> (rest, part, points)
-    weights_shape = Concat <axis = 0> (rest, part, two, points)
-    firsts_in_parts = Reshape (all_firsts, firsts_shape)
-    weights_in_parts = Reshape (all_weights, weights_shape)
-    pair_width = Shape <start = 1> (pairs)
-    width = Div (pair_width, two)
-    samples_shape = Concat <axis = 0> (part, rest, width)
-    row_shape = Concat <axis = 0> (part, one, rest)
-    parts = Scan (firsts_in_parts, weights_in_parts) <
-        num_scan_inputs = 2,
-        body = one_part (some_firsts, some_weights) => (float[1024, 1, ?] some_sums) {
+    end = Add (number, spare)
+    beyond = Range (first, end, second)
+    wrapped = Mod (beyond, number)
+    places = Reshape (wrapped, in_parts)
+    parts = Scan (places) <
+        num_scan_inputs = 1,
+        body = one_part (some) => (float[1024, 1, ?] some_sums) {
+            some_firsts = Gather (firsts, some)
+            some_weights = Gather (weights, some)
             gathered = Gather (pairs, some_firsts)
-            samples = Reshape (gathered, samples_shape)
-            paired = Transpose <perm = [0, 2, 1]> (some_weights)
-            row = Reshape (paired, row_shape)
+            samples = Reshape (gathered, by_weight)
+            # A product reorders many times faster than Transpose does.
+            reordered = MatMul (some_weights, interleave)
+            row = Reshape (reordered, as_row)
             some_sums = MatMul (row, samples)
         }
     >
-    sums_shape = Concat <axis = 0> (rest, width)
-    all_sums = Reshape (parts, sums_shape)
-    sums = Slice (all_sums, zero, number)
+    all_sums = Flatten <axis = 3> (parts)
+    sums = Slice (all_sums, zero, numbers)
 }
 """
 

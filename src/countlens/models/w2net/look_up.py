@@ -14,9 +14,10 @@ def weighted_pairs(rows: Tensor, firsts: Tensor, step: int, weights: Tensor) -> 
     """
     if torch.compiler.is_exporting():  # export/look_up.py says what ONNX does in its place
         pairs = torch.cat([rows[:-step], rows[step:]], 1)
+        interleave = torch.eye(weights.shape[1]).unflatten(1, (2, -1)).mT.flatten(1)
         return torch.onnx.ops.symbolic(
             "countlens::WeightedPairs",
-            (pairs, firsts, weights),
+            (pairs, firsts, weights, interleave),
             dtype=rows.dtype,
             shape=(firsts.shape[0], rows.shape[1]),
             version=1,
