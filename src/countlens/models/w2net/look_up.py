@@ -13,7 +13,8 @@ def weighted_pairs(rows: Tensor, firsts: Tensor, step: int, weights: Tensor) -> 
     `weights` (N, 2K) are for the rows `firsts`, and then for those `step` further on.
     """
     if torch.compiler.is_exporting():  # export/look_up.py says what ONNX does in its place
-        pairs = torch.cat([rows[:-step], rows[step:]], 1)
+        neighbours = torch.arange(rows.shape[0] - step)[:, None] + torch.tensor([0, step])
+        pairs = F.embedding(neighbours, rows).flatten(1)
         interleave = torch.eye(weights.shape[1]).unflatten(1, (2, -1)).mT.flatten(1)
         return torch.onnx.ops.symbolic(
             "countlens::WeightedPairs",
