@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import sys
 
@@ -44,6 +46,18 @@ def test_an_exported_model_counts_without_torch_and_can_be_copied(exported, phot
     )
     arguments = [sys.executable, "-c", program, photo, tmp_path / "copy"]
     assert subprocess.run(arguments, capture_output=True, text=True).stdout == "512\n"
+
+
+@pytest.mark.skipif("COUNTLENS_SLIM_PYTHON" not in os.environ, reason=".ci/run makes that install")
+def test_the_install_without_torch_counts_as_the_full_one(exported, photo, run, tmp_path):
+    slim = [os.environ["COUNTLENS_SLIM_PYTHON"], "-I", "-m", "countlens"]
+    by_phrase = ["--model", exported[1], "-p", "cat", "--scale", "0.2"]
+    for number, options in enumerate([[], by_phrase]):
+        arguments = ["count", photo, "--format", "json", *options]
+        printed = subprocess.check_output([*slim, *arguments, "--out", tmp_path / str(number)])
+        assert json.loads(printed) == json.loads(run(*arguments)[1])
+    refused = subprocess.run([*slim, "export", "crowd", "--out", tmp_path], capture_output=True)
+    assert refused.returncode == 2 and refused.stderr.startswith(b"error: this needs torch")
 
 
 def test_an_exported_model_refuses_what_only_its_source_can_do(exported, noise, run, tmp_path):

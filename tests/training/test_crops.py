@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 import countlens
 from countlens.data import Objects
+from countlens.scenes import draw_crowd
+from countlens.training.augment import augment
 from countlens.training.point_task import Group
-from countlens.training.recipe import Source
+from countlens.training.recipe import Augmentation, Source
 from countlens.training.sources import Order, read_parts
 from countlens.training.start import build_task
 from countlens.training.views import cropped
@@ -97,3 +99,9 @@ def test_a_phrase_must_earn_its_place(two_sets, tiny_point_recipe):
     strict = recipe.replace(points=recipe.points.replace(least_f1=max(best, 0.01)))
     kept = countlens.train(data, data / "best", recipe=strict).vocabulary
     assert kept == tuple(phrase for phrase in known if phrase.validation_f1 == best > 0) != known
+
+
+def test_damage_changes_the_pixels_but_not_the_picture():
+    pixels = np.array(draw_crowd(20, (160, 96)).picture)
+    damaged = augment(pixels, Augmentation(damage=1), np.random.default_rng(0))
+    assert 1 < np.abs(damaged.astype(int) - pixels).mean() < 12

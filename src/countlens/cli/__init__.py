@@ -10,7 +10,7 @@ import typer
 
 from countlens.cli import check, count, demo, evaluate, explain, export, models, serve, study, train
 from countlens.cli.console import exit_status, say_error
-from countlens.errors import CountlensError
+from countlens.errors import CountlensError, UsageError
 from countlens.quiet import SHOW_DOWNLOADS
 
 app = typer.Typer(
@@ -45,3 +45,6 @@ def main(arguments: list[str] | None = None) -> None:
     except CountlensError as error:
         say_error(error)
         sys.exit(exit_status(error))
+    except ModuleNotFoundError as error:  # as after the install without torch
+        say_error(UsageError(f"this needs {error.name}: run pip install . in the countlens folder"))
+        sys.exit(2)

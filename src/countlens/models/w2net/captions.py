@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from countlens import phrases
 from countlens.config import Phrase
@@ -34,6 +33,8 @@ class Caption(NamedTuple):
 
 class Captioner:
     def __init__(self, vocabulary_file: Path, max_tokens: int) -> None:
+        from tokenizers import BertWordPieceTokenizer, Tokenizer  # a crowd needs none
+
         try:
             self._tokenizer: Any = (
                 Tokenizer.from_file(str(vocabulary_file))
