@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from countlens.data import read_dataset
+from countlens.data import Objects, read_dataset
 from countlens.data.splits import hold_out, photo_groups
 from countlens.media import is_picture, list_files, picture_size
 from countlens.scenes import draw_crowd
@@ -43,6 +43,12 @@ EMPTY_TEST = {
     **{f"{SCENES}/test/{kind}": 40 for kind in ("LivingRoom", "Mountain", "TallBuilding")},
     "DeepTexture/images/crystalline": 40,
 }
+OTHER_CAMERAS = {
+    "0": "person wearing a helmet",
+    "1": "person wearing a mask",
+    "2": "person without a helmet",
+    "3": "person without a mask",
+}
 # Looser than the product's test for copies, to also catch retouched and slightly cropped ones.
 SAME_PHOTO = 0.9
 HELD_OUT_CLIPS = {"121364": "val", "40cd38": "val", "573e61": "test", "a9f16c": "test"}
@@ -54,9 +60,11 @@ def copy(file: Path, to: Path) -> None:
     shutil.copyfile(file, to)
 
 
-def write_points(folder: Path, rows: list[tuple[object, ...]]) -> None:
+def write_points(
+    folder: Path, rows: list[tuple[object, ...]], more: tuple[str, ...] = ("width", "height")
+) -> None:
     with (folder / "points.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("image", "x", "y", "width", "height"), *rows])
+        csv.writer(file).writerows([("image", "x", "y", *more), *rows])
 
 
 def hard_hats(source: Path, out: Path) -> None:
@@ -91,6 +99,21 @@ def football(source: Path, out: Path) -> None:
             copy(sample.image.parents[1] / "labels" / f"{to.stem}.txt", to.with_suffix(".txt"))
             Image.open(sample.image).resize((1280, 720)).save(to, quality=92)
     (out / "classes.txt").write_text("football\ngoalkeeper\nplayer\nreferee\n")
+
+
+def other_cameras(source: Path, out: Path, trained_on: list[Path]) -> None:
+    """For testing only. Its boxes cover only the crown or the mouth, so only its counts compare."""
+    samples = read_dataset(source).samples
+    known = [file for folder in trained_on for file in list_files(folder) if is_picture(file)]
+    groups = photo_groups([sample.image for sample in samples] + known, SAME_PHOTO)
+    rows: list[tuple[object, ...]] = []
+    for sample, group in zip(samples, groups, strict=False):
+        if group not in groups[len(samples) :]:
+            copy(sample.image, out / (name := f"test/{sample.image.name}"))
+            for label, phrase in OTHER_CAMERAS.items():
+                points = sample.objects.get(label, Objects()).points_xy.round(1).tolist()
+                rows += [(name, *xy, phrase) for xy in points or [("", "")]]
+    write_points(out, rows, ("label",))
 
 
 def close_ups(source: Path, out: Path) -> None:
@@ -178,6 +201,8 @@ def main() -> None:
     football(clones / "kmeans_player_clustering" / "football-players-detection-1", out / "football")
     for name, folder in AS_THEY_ARE.items():
         shutil.copytree(clones / folder, out / name, dirs_exist_ok=True)
+    site_safety = clones / "PPE_detection" / "css-data"
+    other_cameras(site_safety, out / "other-cameras", [out / "hardhat", out / "mask"])
     close_ups(out / "mask", out / "close-ups")
     empty_scenes(clones, out / "empty", SCENERY | WITHOUT_PEOPLE)
     empty_scenes(clones, out / "scenery", SCENERY)

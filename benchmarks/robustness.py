@@ -50,9 +50,14 @@ def main() -> None:
     empty = pictures(data / "empty")
     counts = [crowd.count(picture).count for picture in empty]
     print(f"crowd, {len(empty)} empty scenes: mean {np.mean(counts):.2f}, most {max(counts):.1f}")
+    flat = [crowd.count(Image.new("L", (1024, 768), level)).count for level in (0, 128, 255)]
+    print(f"crowd, flat black, grey and white: {flat}")
     phrases = [phrase.text for phrase in compact.info.vocabulary]
     zeros = [[not r.count for r in compact.count_each(picture, phrases)] for picture in empty[::2]]
-    print(f"compact, {len(zeros)} empty scenes: 0 for all phrases in {np.all(zeros, 1).mean():.1%}")
+    print(
+        f"compact, {len(zeros)} empty scenes: 0 for all phrases in {np.all(zeros, 1).mean():.1%}, "
+        f"and for the worst phrase in {np.mean(zeros, 0).min():.1%}"
+    )
     for folder, thing in (("hardhat", "helmet"), ("mask", "mask")):
         twice = objects = 0
         for picture in pictures(data / folder, 2):
