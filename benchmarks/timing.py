@@ -55,5 +55,6 @@ def medians(rounds: int, **contenders) -> dict[str, float]:
 
 def report(case: str, seconds: dict[str, float], note: str = "") -> None:
     times = ", ".join(f"{name} {value:.3f} s" for name, value in seconds.items())
-    ratio = f"; {seconds['peer'] / seconds['ours']:.1f}x" if "peer" in seconds else ""
+    ours = [value for name, value in seconds.items() if name != "peer" and "peer" in seconds]
+    ratio = "".join(f"; {seconds['peer'] / value:.1f}x" for value in ours)
     print(f"{case}: {times}{ratio}{note}", flush=True)
