@@ -80,6 +80,14 @@ def test_the_papers_total_loss_by_hand():
     }
 
 
+def test_only_a_crop_without_anyone_pays_for_its_whole_count():
+    truth = torch.zeros(2, 4, 4)
+    truth[1, 0, 0] = 0.1
+    output = DensityOutput(torch.full((2, 4, 4), 0.25), [], None)
+    terms = DensityLoss(squared=0, empty=3)(output, DensityTargets(truth, truth, truth))
+    assert terms == {"empty": 3 * 4 / 2}
+
+
 def test_count_losses_by_hand():
     truth, shifted = torch.zeros(2, 1, 16, 16)
     truth[0, 0, 1] = shifted[0, 0, 2] = 1

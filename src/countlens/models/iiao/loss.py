@@ -34,6 +34,8 @@ class DensityLoss(Config):
     poisson: NonNegativeFloat = 0.0
     pooled: NonNegativeFloat = 0.0
     head_size: NonNegativeFloat = 0.0
+    # On the count of a crop that holds nobody, which would weigh little beside a crowd's errors.
+    empty: NonNegativeFloat = 0.0
 
     def __call__(self, output: DensityOutput, targets: DensityTargets) -> dict[str, Tensor]:
         """Named, weighted terms: each a sum over cells and a mean over pictures."""
@@ -48,6 +50,9 @@ class DensityLoss(Config):
             terms["poisson"] = self.poisson * poisson_deviance(output.density, truth)
         if self.pooled:
             terms["pooled"] = self.pooled * pooled_count_error(output.density, truth)
+        if self.empty:
+            false_counts = output.density.sum((1, 2)) * (truth.sum((1, 2)) == 0)
+            terms["empty"] = self.empty * false_counts.mean()
         if self.head_size and output.log_head_size is not None:
             terms["head_size"] = self.head_size * head_size_error(output.log_head_size, targets)
         return terms
