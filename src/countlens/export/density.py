@@ -45,7 +45,7 @@ def export_density(
         save_graph(_Maps(network), inputs, outputs, scratch)
         if int8:
             _quantise_encoder(scratch, pictures[::2])
-            _restore_mass(scratch, reference, pictures[::2])
+            _remove_bias(scratch, reference, pictures[::2])
             pictures = pictures[1::2]
         exported, moved, total = OnnxDensity(scratch), 0.0, 1.0
         for pixels in pictures:
@@ -59,22 +59,32 @@ def export_density(
     return agreement
 
 
-def _restore_mass(path: Path, reference: TorchDensity, pictures: Sequence[Pixels]) -> None:
-    """Rounding shifts all counts one way, by a percent or two. One factor takes that back."""
+def _remove_bias(path: Path, reference: TorchDensity, pictures: Sequence[Pixels]) -> None:
+    """Rounding shifts all counts one way by a percent or two, and head sizes too, and so scales."""
     import onnx
 
-    wanted, found = (
-        1 + sum(float(backend.run(pixels).density.sum()) for pixels in pictures)
-        for backend in (reference, OnnxDensity(path))
-    )
+    exported, wanted_mass, found_mass, size_shift = OnnxDensity(path), 1.0, 1.0, 0.0
+    for pixels in pictures:
+        wanted, found = reference.run(pixels), exported.run(pixels)
+        wanted_mass += float(wanted.density.sum())
+        found_mass += float(found.density.sum())
+        if wanted.log_head_size is not None and found.log_head_size is not None:
+            shifts = wanted.log_head_size - found.log_head_size
+            size_shift += float((wanted.density * shifts).sum())
+    corrections = {
+        "density": ("Mul", wanted_mass / found_mass),
+        "log_head_size": ("Add", size_shift / wanted_mass),
+    }
     model = onnx.load(path)
-    (last,) = (node for node in model.graph.node if "density" in node.output)
-    last.output[0] = "rounded_density"
-    factor = onnx.numpy_helper.from_array(np.array(wanted / found, np.float32), "restored_mass")
-    model.graph.initializer.append(factor)
-    model.graph.node.append(
-        onnx.helper.make_node("Mul", [last.output[0], factor.name], ["density"])
-    )
+    for name in (output.name for output in model.graph.output):
+        operator, value = corrections[name]
+        (last,) = (node for node in model.graph.node if name in node.output)
+        last.output[0] = f"rounded_{name}"
+        constant = onnx.numpy_helper.from_array(np.array(value, np.float32), f"{name}_correction")
+        model.graph.initializer.append(constant)
+        model.graph.node.append(
+            onnx.helper.make_node(operator, [last.output[0], constant.name], [name])
+        )
     onnx.save(model, path)
 
 
