@@ -100,3 +100,12 @@ def test_in_a_grid_a_miss_does_not_cancel_a_false_find():
     assert metrics.grid_error(predicted, true, (100, 50), 1) == 0
     assert metrics.grid_error(predicted, true, (100, 50), 2) == 2
     assert metrics.grid_error(np.zeros((0, 2)), true, (100, 50), 2) == 2
+
+
+def test_an_easy_set_does_not_narrow_a_hard_ones_range():
+    easy, hard = ([99.0] * 200, [100] * 200), ([9.0] * 19, [13] * 19)
+    pooled = ranges.calibrate(easy[0] + hard[0], easy[1] + hard[1], 1)
+    assert ranges.count_range(9, pooled) == (9, 9)
+    fits = [pooled, ranges.calibrate(*hard, 1), None]
+    assert ranges.count_range(9, ranges.widest(fits)) == (5, 13)
+    assert ranges.widest(fits).largest_count == 99 and ranges.widest([None]) is None

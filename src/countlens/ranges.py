@@ -1,6 +1,7 @@
 """The 90% range of a count, by split conformal prediction."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,13 @@ def calibrate(predicted: ArrayLike, true: ArrayLike, power: float) -> Calibratio
     errors = np.sort(np.abs(counts - np.asarray(true)) / (counts + 1) ** power)
     margin = errors[math.ceil(COVERAGE * (len(errors) + 1)) - 1]
     return Calibration(margin=margin, power=power, pictures=len(errors), largest_count=counts.max())
+
+
+def widest(fits: Iterable[Calibration | None]) -> Calibration | None:
+    """One range that holds for each set: pooled, an easy set would hide a hard one's misses."""
+    if not (found := [fit for fit in fits if fit]):
+        return None
+    return max(found, key=lambda fit: fit.pictures).replace(margin=max(f.margin for f in found))
 
 
 def count_range(count: float, calibration: Calibration | None) -> tuple[int | None, int | None]:

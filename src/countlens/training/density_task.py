@@ -11,6 +11,7 @@ from countlens.backends.torch_density import TorchDensity
 from countlens.config import HubFile, ModelInfo, Phrase
 from countlens.models.iiao.loss import DensityTargets
 from countlens.models.iiao.network import IIAO, DensityOutput
+from countlens.ranges import widest
 from countlens.scoring import calibrate, summarise
 from countlens.training.crops import Cropper
 from countlens.training.density_fitting import fit_floor, fit_gain, rate
@@ -18,7 +19,7 @@ from countlens.training.recipe import Recipe
 from countlens.training.sources import Order
 from countlens.training.task import Validation
 
-_RANGE_POWER = 0.8
+_RANGE_POWER = 0.9
 _CLASSIFIER_TENSORS = ("layer4.", "fc.", "pre_logits.", "head.")
 
 Loss = Callable[[DensityOutput, DensityTargets], dict[str, Tensor]]
@@ -66,7 +67,9 @@ class DensityTask:
         error, info, by_set = self._rate(self._info, TorchDensity(network, self._device), sets)
         outcomes = [outcome for found in by_set.values() for outcome in found]
         figures = {path: summarise(found) for path, found in by_set.items()}
-        calibration = calibrate(outcomes, _RANGE_POWER)
+        calibration = widest(
+            calibrate(found, _RANGE_POWER) for found in (outcomes, *by_set.values())
+        )
         return Validation(
             error,
             summarise(outcomes) | ({"by": {"set": figures}} if len(figures) > 1 else {}),
