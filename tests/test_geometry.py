@@ -109,3 +109,8 @@ def test_an_easy_set_does_not_narrow_a_hard_ones_range():
     fits = [pooled, ranges.calibrate(*hard, 1), None]
     assert ranges.count_range(9, ranges.widest(fits)) == (5, 13)
     assert ranges.widest(fits).largest_count == 99 and ranges.widest([None]) is None
+
+
+def test_many_empty_pictures_do_not_make_a_count_certain():
+    calibration = ranges.calibrate([0] * 40 + [3], [0] * 40 + [5], 0.5)
+    assert ranges.count_range(3, calibration) == (1, 5)

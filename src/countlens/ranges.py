@@ -19,7 +19,8 @@ def calibrate(predicted: ArrayLike, true: ArrayLike, power: float) -> Calibratio
     if len(counts) < LEAST_PICTURES:
         return None
     errors = np.sort(np.abs(counts - np.asarray(true)) / (counts + 1) ** power)
-    margin = errors[math.ceil(COVERAGE * (len(errors) + 1)) - 1]
+    # A rare phrase is mostly right at 0, which must not make all its counts look certain.
+    margin = errors[math.ceil(COVERAGE * (len(errors) + 1)) - 1] or errors[-1]
     return Calibration(margin=margin, power=power, pictures=len(errors), largest_count=counts.max())
 
 
