@@ -88,6 +88,17 @@ def test_only_a_crop_without_anyone_pays_for_its_whole_count():
     assert terms == {"empty": 3 * 4 / 2}
 
 
+def test_with_evenness_a_crop_of_75_weighs_half_as_much_as_one_of_25():
+    def terms(count, evenness):
+        truth = torch.full((1, 5, 5), count / 25)
+        loss = DensityLoss(squared=0, poisson=1, pooled=1, evenness=evenness)
+        found = loss(DensityOutput(2 * truth, [], None), DensityTargets(truth, truth, truth))
+        return torch.stack([*found.values()])
+
+    torch.testing.assert_close(terms(25, 1), terms(25, 0))
+    torch.testing.assert_close(terms(75, 1), terms(75, 0) / 2)
+
+
 def test_count_losses_by_hand():
     truth, shifted = torch.zeros(2, 1, 16, 16)
     truth[0, 0, 1] = shifted[0, 0, 2] = 1

@@ -199,7 +199,7 @@ def _phrases_of(parts: list[Part], start: ModelInfo) -> dict[str, Phrase]:
             phrase = by_text.get(phrase.text, phrase)
             # A bare class number means nothing outside its own set.
             old = [o for o, new in part.source.labels.items() if new == label and not o.isdigit()]
-            labels = tuple(dict.fromkeys([*phrase.labels, *old]))
+            labels = tuple(dict.fromkeys([*phrase.labels, *filter(None, old)]))
             by_text[phrase.text] = phrase.replace(
                 labels=labels,
                 validation_f1=None,

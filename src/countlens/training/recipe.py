@@ -34,7 +34,7 @@ class Source(Config):
     fold: PositiveInt | None = None  # the fold that is kept out as the test split
     # Off only to keep a benchmark's official training split whole.
     drop_copies: bool = True
-    # Other sets, by path, whose objects are never in this one's pictures.
+    # Other sets, by path, whose objects are never in this one's pictures without a label.
     lacks: tuple[str, ...] = ()
     photos: str | None = None  # their kind, in words, for `countlens models`
     # From many cameras and scenes. If any sets are, they alone choose weights and threshold.

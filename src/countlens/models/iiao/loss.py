@@ -11,6 +11,7 @@ from countlens.config import Config
 from countlens.models.iiao.network import DensityOutput
 
 _POOL_SIZES = (2, 4, 8, 16)
+_USUAL_COUNT = 25
 
 
 class DensityTargets(NamedTuple):
@@ -36,6 +37,9 @@ class DensityLoss(Config):
     head_size: NonNegativeFloat = 0.0
     # On the count of a crop that holds nobody, which would weigh little beside a crowd's errors.
     empty: NonNegativeFloat = 0.0
+    # In `poisson` and `pooled`, a crop weighs less by this power of its count, so that dense
+    # crops do not drown sparse ones.
+    evenness: float = Field(0.0, ge=0, le=1)
 
     def __call__(self, output: DensityOutput, targets: DensityTargets) -> dict[str, Tensor]:
         """Named, weighted terms: each a sum over cells and a mean over pictures."""
@@ -46,12 +50,16 @@ class DensityLoss(Config):
             terms["side"] = self.side * torch.stack(sides).sum()
         if self.squared:
             terms["squared"] = self.squared * squared_error(output.density, truth)
+        # Both terms grow in proportion to the two maps, so scaling those weighs a crop.
+        counts = truth.sum((1, 2), keepdim=True)
+        weights = (2 * _USUAL_COUNT / (counts + _USUAL_COUNT)) ** self.evenness
+        weighted = weights * output.density, weights * truth
         if self.poisson:
-            terms["poisson"] = self.poisson * poisson_deviance(output.density, truth)
+            terms["poisson"] = self.poisson * poisson_deviance(*weighted)
         if self.pooled:
-            terms["pooled"] = self.pooled * pooled_count_error(output.density, truth)
+            terms["pooled"] = self.pooled * pooled_count_error(*weighted)
         if self.empty:
-            false_counts = output.density.sum((1, 2)) * (truth.sum((1, 2)) == 0)
+            false_counts = output.density.sum((1, 2)) * (counts.flatten() == 0)
             terms["empty"] = self.empty * false_counts.mean()
         if self.head_size and output.log_head_size is not None:
             terms["head_size"] = self.head_size * head_size_error(output.log_head_size, targets)
