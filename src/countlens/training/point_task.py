@@ -155,7 +155,8 @@ class PointTask:
         calibration = {
             text: fitted
             for text, found in by_phrase.items()
-            if (fitted := calibrate(found, _RANGE_POWER))
+            if scored.get(text, 0) >= self._training.least_f1
+            and (fitted := calibrate(found, _RANGE_POWER))
         }
         known = tuple(
             phrase.replace(validation_f1=scored.get(phrase.text))
