@@ -13,6 +13,7 @@ from countlens import phrases, vocabulary
 from countlens.backends.torch_points import TorchPoints
 from countlens.config import ModelInfo, Phrase, Rule, Settings
 from countlens.counter.points import PointCounter
+from countlens.data import UNNAMED
 from countlens.errors import DataError
 from countlens.models.w2net.captions import Caption
 from countlens.models.w2net.frozen import Encoders
@@ -152,16 +153,20 @@ class PointTask:
             "f1_paper": 1 - figures["f1_paper"],
             "mae": figures["mae"],
         }[self._training.keep_best]
+        too_weak = {
+            phrase.text
+            for phrase in self._phrases.values()
+            if scored.get(phrase.text, 0) < self._training.least_f1
+        }
         calibration = {
             text: fitted
             for text, found in by_phrase.items()
-            if scored.get(text, 0) >= self._training.least_f1
-            and (fitted := calibrate(found, _RANGE_POWER))
+            if text not in too_weak and (fitted := calibrate(found, _RANGE_POWER))
         }
         known = tuple(
             phrase.replace(validation_f1=scored.get(phrase.text))
             for phrase in self._info.vocabulary
-            if scored.get(phrase.text, 0) >= self._training.least_f1
+            if phrase.text not in too_weak
         )
         fitted_info = self._info.replace(
             settings=settings, calibration=calibration, vocabulary=known
@@ -198,9 +203,13 @@ def _phrases_of(parts: list[Part], start: ModelInfo) -> dict[str, Phrase]:
             annotated = part.dataset.phrases.get(label) or vocabulary.known_phrase(start, label)
             phrase = annotated or Phrase(text=phrases.clean(label))
             phrase = by_text.get(phrase.text, phrase)
-            # A bare class number means nothing outside its own set.
-            old = [o for o, new in part.source.labels.items() if new == label and not o.isdigit()]
-            labels = tuple(dict.fromkeys([*phrase.labels, *filter(None, old)]))
+            # No name, or a bare class number, means nothing outside its own set.
+            old = [
+                name
+                for name, new in part.source.labels.items()
+                if new == label and name != UNNAMED and not name.isdigit()
+            ]
+            labels = tuple(dict.fromkeys([*phrase.labels, *old]))
             by_text[phrase.text] = phrase.replace(
                 labels=labels,
                 validation_f1=None,

@@ -50,7 +50,7 @@ class DensityLoss(Config):
             terms["side"] = self.side * torch.stack(sides).sum()
         if self.squared:
             terms["squared"] = self.squared * squared_error(output.density, truth)
-        # Both terms grow in proportion to the two maps, so scaling those weighs a crop.
+        # The next two terms grow in proportion to the two maps, so scaling those weighs a crop.
         counts = truth.sum((1, 2), keepdim=True)
         weights = (2 * _USUAL_COUNT / (counts + _USUAL_COUNT)) ** self.evenness
         weighted = weights * output.density, weights * truth
